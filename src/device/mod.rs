@@ -1,0 +1,1 @@
+//! Real shader compilers and devices.
