@@ -3,3 +3,6 @@
 mod device;
 mod halide;
 pub mod target;
+
+#[doc(hidden)]
+pub use device::replay::replay;
