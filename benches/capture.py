@@ -1,0 +1,85 @@
+"""Gets each app's expected output, device code and launches out of Halide, with no GPU."""
+
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import halide as hl
+
+from model import CUDA, Launch, run
+
+HERE = Path(__file__).resolve().parent
+HALIDE_ROOT = Path(hl.install_dir())
+COMPILE: list[str | Path] = ["g++", "-O1", "-std=c++17", "-I", HALIDE_ROOT / "include"]
+# Only the host code is for Linux: the kernels are the ones that Windows would get.
+D3D12_TARGET = "x86-64-linux-d3d12compute-no_runtime"
+CUDA_TARGET = "x86-64-linux-cuda-cuda_capability_86-no_runtime"
+
+
+@dataclass
+class Capture:
+    """One app through one back end."""
+
+    source: Path
+    launches: list[Launch]
+    saved_ir: list[Path]
+    # Empty if the capture is from an earlier run, since times compare only within one.
+    measures: dict[str, float]
+
+
+@dataclass
+class Capturer:
+    work: Path
+    scale: int
+    reuse: bool
+
+    def build_tools(self) -> None:
+        def is_stale(product: str, source: str) -> bool:
+            made = self.work / product
+            return not made.exists() or made.stat().st_mtime < (HERE / "native" / source).stat().st_mtime
+
+        if is_stale("record.o", "record.cpp"):
+            runtime = {hl.OutputFileType.object: str(self.work / "runtime.o")}
+            hl.compile_standalone_runtime(runtime, hl.Target("x86-64-linux"))
+            run([*COMPILE, "-c", HERE / "native/record.cpp", "-o", self.work / "record.o"])
+        if is_stale("stopwatch.so", "stopwatch.cpp"):
+            libraries = next(HALIDE_ROOT.glob("lib*/libHalide.so")).parent
+            link = [f"-L{libraries}", "-lHalide", f"-Wl,-rpath,{libraries}"]
+            run([*COMPILE, "-shared", "-fPIC", HERE / "native/stopwatch.cpp", *link, "-o", self.work / "stopwatch.so"])
+
+    def reference(self, app: str) -> Path:
+        folder = self.folder(app, "reference")
+        if not (self.reuse and (folder / "data.npz").exists()):
+            self.generate(app, "reference", folder, [], {})
+        return folder / "data.npz"
+
+    def capture(self, app: str, back_end: str, under: list[str]) -> Capture:
+        """`under` is empty for one of Halide's own back ends, and otherwise `sylvite halide ... --`."""
+        folder = self.folder(app, back_end)
+        source, recording, times = folder / "device-code", folder / "launches.jsonl", folder / "stopwatch.json"
+        measures = {}
+        if not (self.reuse and recording.exists()):
+            prefix = [*under[:-1], "--save-ir", str(folder / "ir"), "--"] if under else []
+            stopwatch = {"STOPWATCH_LIBRARY": str(self.work / "stopwatch.so"), "STOPWATCH_FILE": str(times)}
+            self.generate(app, CUDA_TARGET if back_end == CUDA else D3D12_TARGET, folder, prefix, stopwatch)
+            objects = [self.work / "record.o", folder / "pipeline.o", self.work / "runtime.o"]
+            run(["g++", *objects, "-o", folder / "record"])
+            arguments = json.loads((folder / "arguments.json").read_text())
+            recording.write_text(run([folder / "record", source, *arguments]))
+            if back_end != CUDA:
+                spent = json.loads(times.read_text())
+                measures = {"back_end_seconds": spent["seconds"], "grown_kib": spent["grown_kib"]}
+        launches = [json.loads(line) for line in recording.read_text().splitlines()]
+        return Capture(source, launches, sorted(folder.glob("ir/**/*.syl")), measures)
+
+    def folder(self, app: str, back_end: str) -> Path:
+        return self.work / f"scale-{self.scale}" / app / back_end
+
+    def generate(self, app: str, target: str, folder: Path, prefix: list[str], variables: dict[str, str]) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "ir").mkdir(parents=True)
+        environment = os.environ | variables | {"HALIDE_ROOT": str(HALIDE_ROOT), "YARDSTICK_SCALE": str(self.scale)}
+        run([*prefix, sys.executable, HERE / "generate.py", app, target, folder], env=environment)
