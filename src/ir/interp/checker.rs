@@ -1,0 +1,225 @@
+//! Watching a run for behaviour that a GPU does not define.
+
+use std::fmt;
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Const, Fence, Memory, MemoryId, Op, Space, Span, StmtId};
+
+/// One thread of a dispatch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thread {
+    /// The block's coordinates.
+    pub block: [u32; 3],
+    /// The thread's coordinates in the block.
+    pub thread: [u32; 3],
+}
+
+impl fmt::Display for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let ([x, y, z], [bx, by, bz]) = (self.thread, self.block);
+        write!(f, "thread ({x}, {y}, {z}) of block ({bx}, {by}, {bz})")
+    }
+}
+
+/// A thread at a statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Witness {
+    /// Who.
+    pub thread: Thread,
+    /// Where.
+    pub span: Span,
+}
+
+/// A kind of undefined behaviour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Two threads touch an element with no barrier between, one changes it, and they are not both atomic.
+    /// Storing what another thread has just stored is no race: Halide's overlapping tiles do so by design.
+    Race,
+    /// An allocation is read where nothing has written it.
+    Uninitialised,
+    /// An index is outside its memory.
+    OutOfBounds,
+    /// The threads of a block do not all reach the same barrier.
+    DivergentBarrier,
+}
+
+/// An instance of undefined behaviour.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The kind.
+    pub fault: Fault,
+    /// What happened, in words.
+    pub message: String,
+    /// The thread that ran into it.
+    pub at: Witness,
+    /// The other party to a race or a divergence.
+    pub other: Option<Witness>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Read,
+    AtomicRead,
+    Write { changes: bool },
+    Modify(Op, Const),
+    Replace,
+}
+
+pub struct Access<'a> {
+    pub stmt: StmtId,
+    pub id: MemoryId,
+    pub memory: &'a Memory,
+    pub bytes: Range<usize>,
+    pub effect: Effect,
+    pub by: Witness,
+}
+
+/// Indices into a cell's history.
+const READ: usize = 0;
+const ATOMIC_READ: usize = 1;
+const WRITE: usize = 2;
+const ATOMIC_WRITE: usize = 3;
+
+#[derive(Clone, Copy)]
+struct Touch {
+    by: Witness,
+    /// How many barriers had fenced this kind of memory.
+    epoch: u64,
+}
+
+impl Touch {
+    fn is_before(self, later: Touch) -> bool {
+        self.by.thread.block == later.by.thread.block && self.epoch < later.epoch
+    }
+
+    fn races_with(self, later: Touch) -> bool {
+        self.by.thread != later.by.thread && !self.is_before(later)
+    }
+}
+
+/// An element, or a byte of a mixed memory.
+#[derive(Default)]
+struct Cell {
+    defined_bits: u64,
+    /// For each kind of access, up to two by different threads that no barrier has settled.
+    history: [[Option<Touch>; 2]; 4],
+}
+
+impl Cell {
+    fn rival(&self, kinds: &[usize], now: Touch) -> Option<Touch> {
+        kinds.iter().flat_map(|&kind| self.history[kind]).flatten().find(|earlier| earlier.races_with(now))
+    }
+
+    fn record(&mut self, kind: usize, now: Touch) {
+        self.history[kind] = match self.history[kind][0] {
+            Some(first) if first.races_with(now) => [Some(first), Some(now)],
+            Some(first) if !first.is_before(now) => return,
+            _ => [Some(now), None],
+        };
+    }
+}
+
+#[derive(Default)]
+pub struct Checker {
+    pub findings: Vec<Finding>,
+    reported: FxHashSet<(StmtId, Fault)>,
+    arguments: FxHashMap<(MemoryId, usize), Cell>,
+    allocations: FxHashMap<(MemoryId, usize), Cell>,
+    device_epoch: u64,
+    shared_epoch: u64,
+}
+
+impl Checker {
+    pub fn start_block(&mut self) {
+        self.allocations.clear();
+    }
+
+    /// `astray` is a thread that has finished, or waits at another barrier.
+    pub fn barrier(&mut self, stmt: StmtId, fence: Fence, at: Witness, astray: Option<Witness>) {
+        self.device_epoch += u64::from(fence.device);
+        self.shared_epoch += u64::from(fence.shared);
+        if let Some(other) = astray {
+            self.report(stmt, Fault::DivergentBarrier, at, astray, || {
+                format!("divergent barrier: {} waits here, and {} does not", at.thread, other.thread)
+            });
+        }
+    }
+
+    pub fn out_of_bounds(&mut self, stmt: StmtId, memory: &Memory, coordinates: &[i32], at: Witness) {
+        self.report(stmt, Fault::OutOfBounds, at, None, || {
+            format!("out of bounds: {} accesses `{}{coordinates:?}`", at.thread, memory.name)
+        });
+    }
+
+    pub fn access(&mut self, access: &Access) {
+        let Access { memory, effect, by, .. } = *access;
+        let epoch = if memory.space == Space::Shared { self.shared_epoch } else { self.device_epoch };
+        let now = Touch { by, epoch };
+        let cells = if memory.space.is_argument() { &mut self.arguments } else { &mut self.allocations };
+        let step = if memory.mixed { 1 } else { access.bytes.len() };
+        let (mut rival, mut undefined) = (None, false);
+        for offset in access.bytes.clone().step_by(step) {
+            let cell = cells.entry((access.id, offset)).or_default();
+            let all = u64::MAX >> (64 - 8 * step);
+            let operand = |value: Const| value.bits() >> (8 * (offset - access.bytes.start)) & all;
+            // Packed arrays mask single elements into and out of a word whose other bits may be undefined.
+            let (needs_defined, defines) = match effect {
+                Effect::Modify(Op::And, mask) => (false, !operand(mask) & all),
+                Effect::Modify(Op::Or, mask) => (false, operand(mask)),
+                Effect::AtomicRead => (cell.defined_bits == 0, 0),
+                Effect::Read | Effect::Modify(..) => (true, 0),
+                Effect::Write { .. } => (false, all),
+                Effect::Replace => (false, 0),
+            };
+            undefined |= needs_defined && cell.defined_bits != all && !memory.space.is_argument();
+            cell.defined_bits |= defines;
+
+            let (kind, conflicts): (usize, &[usize]) = match effect {
+                Effect::Read => (READ, &[WRITE, ATOMIC_WRITE]),
+                Effect::AtomicRead => (ATOMIC_READ, &[WRITE]),
+                Effect::Write { changes: false } if cell.rival(&[WRITE], now).is_some() => {
+                    cell.history[WRITE] = [None; 2];
+                    (WRITE, &[ATOMIC_WRITE])
+                }
+                Effect::Write { .. } => (WRITE, &[WRITE, ATOMIC_WRITE, READ, ATOMIC_READ]),
+                Effect::Modify(..) | Effect::Replace => (ATOMIC_WRITE, &[WRITE, READ]),
+            };
+            rival = rival.or(cell.rival(conflicts, now));
+            cell.record(kind, now);
+        }
+        let element = || match memory.space {
+            Space::Private => format!("`{}`", memory.name),
+            _ => format!("`{}[{}]`", memory.name, access.bytes.start / access.bytes.len()),
+        };
+        if undefined {
+            self.report(access.stmt, Fault::Uninitialised, by, None, || {
+                format!("uninitialised read: {} reads {} before anything has written it", by.thread, element())
+            });
+        }
+        if let Some(Touch { by: other, .. }) = rival {
+            self.report(access.stmt, Fault::Race, by, Some(other), || {
+                format!("data race on {} between {} and {}", element(), by.thread, other.thread)
+            });
+        }
+    }
+
+    fn report(
+        &mut self,
+        stmt: StmtId,
+        fault: Fault,
+        at: Witness,
+        other: Option<Witness>,
+        words: impl FnOnce() -> String,
+    ) {
+        if self.reported.insert((stmt, fault)) {
+            self.findings.push(Finding { fault, message: words(), at, other });
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Running a flattened kernel, block by block and thread by thread.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::checker::{Access, Checker, Effect, Thread, Witness};
+use super::program::{Instruction, Program};
+use super::{Buffer, Dispatch, storage};
+use crate::limits::MAX_BLOCK_BYTES;
+use crate::{
+    Const, Error, Kernel, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId, Type, Value, eval,
+};
+
+const UNDEFINED_BYTE: u8 = 0xa5;
+
+pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Checker>) -> Result<()> {
+    check_arguments(kernel, dispatch)?;
+    let program = Program::of(kernel);
+    let take = |name: &str| dispatch.buffers.get_mut(name).map(std::mem::take).unwrap_or_default();
+    let memories = kernel.memories().map(|(_, memory)| memory.name.as_str()).map(take).collect();
+    let mut machine = Machine { kernel, program: &program, memories, checker, steps_left: dispatch.max_steps };
+    let outcome = machine.dispatch(dispatch);
+    for ((_, memory), contents) in kernel.memories().zip(machine.memories) {
+        if memory.space.is_argument() {
+            dispatch.buffers.insert(memory.name.clone(), contents);
+        }
+    }
+    outcome
+}
+
+fn check_arguments(kernel: &Kernel, dispatch: &Dispatch) -> Result<()> {
+    for &param in &kernel.params {
+        let name = kernel.param_name(param);
+        match param {
+            Param::Memory(id) if !dispatch.buffers.contains_key(name) => {
+                return Err(Error::new(format!("no buffer was given for `{name}`")).at(kernel[id].span));
+            }
+            Param::Uniform(id) if dispatch.scalars.get(name).map(|value| value.ty()) != Some(kernel[id].host) => {
+                return Err(Error::new(format!("no {} was given for `{name}`", kernel[id].host)).at(kernel[id].span));
+            }
+            _ => {}
+        }
+    }
+    let loops = kernel.grid.blocks.iter().zip(dispatch.blocks).chain(kernel.grid.threads.iter().zip(dispatch.threads));
+    for (each, count) in loops {
+        if each.fixed().is_some_and(|fixed| fixed != count) {
+            return Err(Error::new(format!("`{}` has a fixed extent, which is not {count}", each.name)).at(each.span));
+        }
+    }
+    Ok(())
+}
+
+/// The coordinates of every point of a grid, x fastest.
+fn points([width, height, depth]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
+    let depth = if width == 0 || height == 0 { 0 } else { depth };
+    (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
+}
+
+#[derive(Clone)]
+struct State {
+    id: Thread,
+    /// The position in the block, which picks this thread's slice of each private allocation.
+    rank: usize,
+    block_size: usize,
+    counter: usize,
+    registers: Vec<Const>,
+}
+
+struct Machine<'a> {
+    kernel: &'a Kernel,
+    program: &'a Program<'a>,
+    memories: Vec<Buffer>,
+    checker: Option<&'a mut Checker>,
+    steps_left: u64,
+}
+
+impl Machine<'_> {
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let (kernel, program) = (self.kernel, self.program);
+        let first = self.prepare(dispatch)?;
+        if first.block_size == 0 {
+            return Ok(());
+        }
+        let ids: Vec<Value> =
+            kernel.values().filter(|&v| matches!(kernel[v], Node::BlockId(_) | Node::ThreadId(_))).collect();
+        let mut threads = vec![first; points(dispatch.threads).count()];
+        for block in points(dispatch.blocks) {
+            for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
+                if !memory.space.is_argument() {
+                    contents.bytes.fill(UNDEFINED_BYTE);
+                    self.steps_left = self.steps_left.saturating_sub(contents.bytes.len() as u64 / 64);
+                }
+            }
+            for ((rank, state), thread) in threads.iter_mut().enumerate().zip(points(dispatch.threads)) {
+                (state.id, state.rank, state.counter) = (Thread { block, thread }, rank, program.prologue);
+                for &id in &ids {
+                    let position = match kernel[id] {
+                        Node::BlockId(axis) => block[axis as usize],
+                        Node::ThreadId(axis) => thread[axis as usize],
+                        _ => continue,
+                    };
+                    state.registers[program.register[id]] = Const::int(Scalar::I32, position.into());
+                }
+            }
+            self.checker.iter_mut().for_each(|checker| checker.start_block());
+            self.block(&mut threads)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the allocations, and the state that every thread starts in.
+    fn prepare(&mut self, dispatch: &Dispatch) -> Result<State> {
+        let (kernel, program) = (self.kernel, self.program);
+        let block_size = dispatch.threads.iter().fold(1u64, |size, &count| size.saturating_mul(count.into()));
+        let mut room = MAX_BLOCK_BYTES;
+        let mut reserve = |bytes: u64, copies: u64| {
+            let too_large =
+                || Error::new(format!("a block needs more than {} MiB to interpret", MAX_BLOCK_BYTES >> 20));
+            room = room.checked_sub(bytes.saturating_mul(copies)).ok_or_else(too_large)?;
+            Ok::<_, Error>((bytes * copies) as usize)
+        };
+        reserve((program.registers * size_of::<Const>() + size_of::<State>()) as u64, block_size.max(1))?;
+
+        let mut registers = vec![Const::from(false); program.registers];
+        for value in kernel.values() {
+            registers[program.register[value]] = match kernel[value] {
+                Node::Const(constant) => constant,
+                Node::Uniform(id) => eval::apply(Op::Cast, kernel[id].ty, &[dispatch.scalars[&kernel[id].name]]),
+                Node::ThreadCount(axis) => Const::int(Scalar::I32, dispatch.threads[axis as usize].into()),
+                _ => continue,
+            };
+        }
+        let mut state =
+            State { id: Thread::default(), rank: 0, block_size: block_size as usize, counter: 0, registers };
+        self.resume(&mut state, program.prologue)?;
+
+        for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
+            let length = match memory.size {
+                _ if memory.space.is_argument() => continue,
+                Size::Dynamic(size) => state.registers[program.register[size]].as_int().max(0) as u64,
+                Size::Fixed(length) => length.into(),
+                Size::Unknown => 0,
+            };
+            let copies = if memory.space == Space::Private { block_size } else { 1 };
+            contents.bytes = vec![0; reserve(length * u64::from(memory.element.bytes()), copies)?];
+        }
+        Ok(state)
+    }
+
+    fn block(&mut self, threads: &mut [State]) -> Result<()> {
+        loop {
+            let mut stops = Vec::with_capacity(threads.len());
+            for state in threads.iter_mut() {
+                stops.push((state.id, self.resume(state, self.program.code.len())?));
+            }
+            let Some((waiting, barrier)) = stops.iter().find_map(|&(thread, stop)| Some((thread, stop?))) else {
+                return Ok(());
+            };
+            if let (Some(checker), Stmt::Barrier(fence)) = (&mut self.checker, &self.kernel[barrier]) {
+                let witness = |thread, stop| Witness { thread, span: self.kernel.stmt_span(stop) };
+                let astray = stops.iter().find(|(_, stop)| *stop != Some(barrier));
+                let astray = astray.map(|&(thread, stop)| witness(thread, stop.unwrap_or(barrier)));
+                checker.barrier(barrier, *fence, witness(waiting, barrier), astray);
+            }
+        }
+    }
+
+    /// Runs a thread up to instruction `end`, or to a barrier, which it returns.
+    fn resume(&mut self, state: &mut State, end: usize) -> Result<Option<StmtId>> {
+        let program = self.program;
+        let first = |state: &State, value: Value| state.registers[program.register[value]];
+        loop {
+            self.steps_left = self.steps_left.checked_sub(1).ok_or_else(|| {
+                Error::new(format!("kernel `{}` ran past the interpreter's limit on steps", self.kernel.name))
+            })?;
+            if state.counter >= end {
+                return Ok(None);
+            }
+            state.counter += 1;
+            match program.code[state.counter - 1] {
+                Instruction::Compute(value, op, ty, operands) => self.compute(state, value, op, ty, operands),
+                Instruction::Effect(id, Stmt::Barrier(_)) => return Ok(Some(id)),
+                Instruction::Effect(id, stmt) => self.access(state, id, stmt, None),
+                Instruction::Commit(id, stmt, new) => self.access(state, id, stmt, Some(new)),
+                Instruction::Assign(targets, sources) => {
+                    let lanes: SmallVec<[Const; 16]> =
+                        sources.iter().flat_map(|&source| self.lanes(source)).map(|at| state.registers[at]).collect();
+                    let targets = targets.iter().flat_map(|&target| self.lanes(target));
+                    targets.zip(lanes).for_each(|(at, lane)| state.registers[at] = lane);
+                }
+                Instruction::Increment(index) => {
+                    state.registers[program.register[index]] =
+                        Const::int(Scalar::I32, first(state, index).as_int() + 1);
+                }
+                Instruction::JumpUnless(condition, _) if first(state, condition).bits() != 0 => {}
+                Instruction::JumpUnlessLess(a, b, _) if first(state, a).as_int() < first(state, b).as_int() => {}
+                Instruction::Jump(to) | Instruction::JumpUnless(_, to) | Instruction::JumpUnlessLess(_, _, to) => {
+                    state.counter = to;
+                }
+            }
+        }
+    }
+
+    fn lanes(&self, value: Value) -> Range<usize> {
+        let first = self.program.register[value];
+        first..first + usize::from(self.kernel.ty(value).lanes)
+    }
+
+    fn compute(&self, state: &mut State, value: Value, op: Op, ty: Type, operands: &[Value]) {
+        let (register, registers) = (&self.program.register, &mut state.registers);
+        let scalar = !ty.is_vector() && op.is_lanewise() && op != Op::Reinterpret;
+        match *operands {
+            [a] if scalar => registers[register[value]] = eval::apply(op, ty.scalar, &[registers[register[a]]]),
+            [a, b] if scalar => {
+                registers[register[value]] = eval::apply(op, ty.scalar, &[a, b].map(|v| registers[register[v]]));
+            }
+            [a, b, c] if scalar => {
+                registers[register[value]] = eval::apply(op, ty.scalar, &[a, b, c].map(|v| registers[register[v]]));
+            }
+            _ => {
+                let operands: SmallVec<[&[Const]; 4]> = operands.iter().map(|&v| &registers[self.lanes(v)]).collect();
+                let lanes = eval::vector::apply(op, ty, &operands);
+                drop(operands);
+                registers[self.lanes(value)].copy_from_slice(&lanes);
+            }
+        }
+    }
+
+    /// Performs a load, store or atomic. `new` makes it the second half of an update.
+    fn access(&mut self, state: &mut State, id: StmtId, stmt: &Stmt, new: Option<Value>) {
+        let (Some(place), Some(value)) = (stmt.place(), new.or(stmt.accessed())) else { return };
+        let (memory, ty) = (&self.kernel[place.memory], self.kernel.ty(value).scalar);
+        let stored = storage::stored_type(memory, ty);
+        let loads = matches!(stmt, Stmt::Load { .. } | Stmt::Update { .. }) && new.is_none();
+        for (lane, register) in self.lanes(value).enumerate() {
+            let operand = state.registers[register];
+            if loads {
+                state.registers[register] = Const::from_bits(ty, 0);
+            }
+            let Some(bytes) = self.locate(state, id, place, lane, stored) else { continue };
+            let contents = &mut self.memories[place.memory.into_raw().into_u32() as usize].bytes[bytes.clone()];
+            let before = storage::read(contents, stored, ty);
+            let (effect, after) = match *stmt {
+                Stmt::Store { .. } => (Effect::Write { changes: operand != before }, operand),
+                Stmt::Atomic { op, .. } => (Effect::Modify(op, operand), eval::apply(op, ty, &[before, operand])),
+                Stmt::Load { atomic: false, .. } => (Effect::Read, before),
+                _ if loads => (Effect::AtomicRead, before),
+                _ => (Effect::Replace, operand),
+            };
+            if loads {
+                state.registers[register] = before;
+            } else {
+                contents.copy_from_slice(&storage::encode(after, stored).to_le_bytes()[..bytes.len()]);
+            }
+            if let Some(checker) = &mut self.checker {
+                let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
+                checker.access(&Access { stmt: id, id: place.memory, memory, bytes, effect, by });
+            }
+        }
+    }
+
+    /// The bytes that one lane of an access touches, if any.
+    fn locate(&mut self, state: &State, id: StmtId, place: &Place, lane: usize, ty: Scalar) -> Option<Range<usize>> {
+        let of = |value: Value| state.registers[self.program.register[value] + lane];
+        if place.predicate.is_some_and(|predicate| of(predicate).bits() == 0) {
+            return None;
+        }
+        let coordinates: SmallVec<[i32; 4]> = place.coordinates.iter().map(|&at| of(at).bits() as i32).collect();
+        let (memory, contents) =
+            (&self.kernel[place.memory], &self.memories[place.memory.into_raw().into_u32() as usize]);
+        let (copy, copies) = if memory.space == Space::Private { (state.rank, state.block_size) } else { (0, 1) };
+        let length = contents.bytes.len() / copies;
+        let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);
+        if let (None, Some(checker)) = (&bytes, &mut self.checker) {
+            let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
+            checker.out_of_bounds(id, memory, &coordinates, by);
+        }
+        bytes.map(|bytes| copy * length + bytes.start..copy * length + bytes.end)
+    }
+}

@@ -1,0 +1,30 @@
+//! The reference interpreter: runs a whole dispatch, barriers included, at any stage of lowering.
+//!
+//! Blocks run one after another. Within a block each thread runs to its next barrier before the next thread starts.
+//! That is one legal order of many; [`check`] reports whatever would make another order give a different result.
+//!
+//! Out of bounds, loads give zero and stores vanish. Allocations start as a fixed pattern that is not zero.
+
+mod checker;
+mod dispatch;
+mod machine;
+mod program;
+mod storage;
+
+pub use checker::{Fault, Finding, Thread, Witness};
+pub use dispatch::{Buffer, Dispatch, Element};
+
+use crate::{Kernel, Result};
+
+/// Runs a valid kernel, leaving its results in the dispatch's buffers.
+pub fn run(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<()> {
+    machine::execute(kernel, dispatch, None)
+}
+
+/// Like [`run`], and also finds data races, reads of uninitialised memory, accesses out of bounds and divergent
+/// barriers. Each statement is reported once for each kind of fault.
+pub fn check(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<Vec<Finding>> {
+    let mut checker = checker::Checker::default();
+    machine::execute(kernel, dispatch, Some(&mut checker))?;
+    Ok(checker.findings)
+}

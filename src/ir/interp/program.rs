@@ -1,0 +1,105 @@
+//! A kernel flattened to instructions with jumps, so that a thread is just a program counter and its registers.
+
+use crate::{Kernel, Op, Region, Schedule, Slot, Stmt, StmtId, Type, Value, ValueMap};
+
+pub enum Instruction<'k> {
+    Compute(Value, Op, Type, &'k [Value]),
+    /// A memory access or a barrier.
+    Effect(StmtId, &'k Stmt),
+    /// The store that ends an atomic update, whose `Effect` loaded the old value.
+    Commit(StmtId, &'k Stmt, Value),
+    /// Assigns all at once, since a loop may yield its variables in another order.
+    Assign(&'k [Value], &'k [Value]),
+    Increment(Value),
+    Jump(usize),
+    JumpUnless(Value, usize),
+    JumpUnlessLess(Value, Value, usize),
+}
+
+pub struct Program<'k> {
+    pub code: Vec<Instruction<'k>>,
+    /// How many instructions at the start compute the sizes of allocations.
+    pub prologue: usize,
+    /// The first register of each value. A vector has one for each lane.
+    pub register: ValueMap<usize>,
+    pub registers: usize,
+}
+
+impl<'k> Program<'k> {
+    pub fn of(kernel: &'k Kernel) -> Program<'k> {
+        let mut registers = 0;
+        let register = kernel.derive(|value, _| {
+            let first = registers;
+            registers += usize::from(kernel.ty(value).lanes);
+            first
+        });
+        let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), code: Vec::new() };
+        flattener.values(Slot::Entry);
+        let prologue = flattener.code.len();
+        kernel.body().stmts.iter().for_each(|&id| flattener.stmt(id));
+        Program { code: flattener.code, prologue, register, registers }
+    }
+}
+
+struct Flattener<'k> {
+    kernel: &'k Kernel,
+    schedule: Schedule,
+    code: Vec<Instruction<'k>>,
+}
+
+impl<'k> Flattener<'k> {
+    fn values(&mut self, slot: Slot) {
+        let kernel = self.kernel;
+        let compute =
+            |&value| kernel.op(value).map(|(op, args)| Instruction::Compute(value, op, kernel.ty(value), args));
+        self.code.extend(self.schedule.at(slot).iter().filter_map(compute));
+    }
+
+    fn region(&mut self, region: &'k Region, end: Slot, into: &'k [Value]) {
+        region.stmts.iter().for_each(|&id| self.stmt(id));
+        self.values(end);
+        self.assign(into, &region.yields);
+    }
+
+    fn assign(&mut self, targets: &'k [Value], sources: &'k [Value]) {
+        if !targets.is_empty() {
+            self.code.push(Instruction::Assign(targets, sources));
+        }
+    }
+
+    /// Leaves room for a jump whose target is not known yet.
+    fn reserve(&mut self) -> usize {
+        self.code.push(Instruction::Jump(0));
+        self.code.len() - 1
+    }
+
+    fn stmt(&mut self, id: StmtId) {
+        self.values(Slot::Before(id));
+        let stmt = &self.kernel[id];
+        match stmt {
+            Stmt::If { condition, then, otherwise, results } => {
+                let test = self.reserve();
+                self.region(then, Slot::End(id, 0), results);
+                let skip = self.reserve();
+                self.code[test] = Instruction::JumpUnless(*condition, self.code.len());
+                self.region(otherwise, Slot::End(id, 1), results);
+                self.code[skip] = Instruction::Jump(self.code.len());
+            }
+            Stmt::For(each) => {
+                self.assign(std::slice::from_ref(&each.index), std::slice::from_ref(&each.start));
+                self.assign(&each.carried, &each.initial);
+                let test = self.reserve();
+                self.region(&each.body, Slot::End(id, 0), &each.carried);
+                self.code.extend([Instruction::Increment(each.index), Instruction::Jump(test)]);
+                self.code[test] = Instruction::JumpUnlessLess(each.index, each.end, self.code.len());
+                self.assign(&each.results, &each.carried);
+            }
+            Stmt::Update { body, .. } => {
+                self.code.push(Instruction::Effect(id, stmt));
+                self.values(Slot::End(id, 0));
+                self.code.push(Instruction::Commit(id, stmt, body.yields[0]));
+            }
+            _ => self.code.push(Instruction::Effect(id, stmt)),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Sizes past which input is refused, all far above what Halide produces.
+
+/// Bytes in one input file.
+pub const MAX_SOURCE_BYTES: usize = 64 << 20;
+
+/// Depth of regions inside regions, and of brackets inside one written expression.
+pub const MAX_NESTING: usize = 128;
+
+/// Lanes in a vector.
+pub const MAX_LANES: u16 = 1024;
+
+/// Values in one kernel, at any stage of lowering.
+pub const MAX_VALUES: usize = 4 << 20;
+
+/// Instructions that the interpreter runs for one dispatch, unless it is told otherwise.
+pub const MAX_STEPS: u64 = 1 << 32;
+
+/// Bytes of registers and allocations that the interpreter holds for one block.
+pub const MAX_BLOCK_BYTES: u64 = 1 << 30;

@@ -1,0 +1,92 @@
+//! Buffers, textures and allocations.
+
+use crate::{Scalar, Span, Value};
+
+/// A handle to a memory of one kernel.
+pub type MemoryId = la_arena::Idx<Memory>;
+
+/// Who can see a memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Space {
+    /// An argument that the whole dispatch shares.
+    Buffer,
+    /// An argument addressed by this many coordinates, one to three.
+    Texture(u8),
+    /// An allocation for each block.
+    Shared,
+    /// An allocation for each thread.
+    Private,
+}
+
+impl Space {
+    /// Whether the host provides the memory.
+    pub fn is_argument(self) -> bool {
+        matches!(self, Space::Buffer | Space::Texture(_))
+    }
+
+    /// How many coordinates an access has.
+    pub fn dimensions(self) -> usize {
+        if let Space::Texture(dimensions) = self { dimensions.into() } else { 1 }
+    }
+}
+
+/// How many elements a memory has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Size {
+    /// Only the host knows. For arguments.
+    Unknown,
+    /// A constant.
+    Fixed(u32),
+    /// An `i32` that depends on scalar arguments alone. For shared memory.
+    Dynamic(Value),
+}
+
+/// An array that statements load from and store to. Allocations last for the whole kernel and start undefined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Memory {
+    /// The name, unique in the kernel.
+    pub name: String,
+    /// Who can see it.
+    pub space: Space,
+    /// The type of each access, unless `mixed`.
+    pub element: Scalar,
+    /// The element type as the host has it. Where it is narrower than `element`, loads widen and stores clamp, as in a
+    /// typed view. Where it is wider, the same bytes are seen as more elements.
+    pub host: Scalar,
+    /// Whether this is an array of bytes that is accessed at any type, each index counting in units of that type.
+    pub mixed: bool,
+    /// The length: in `host` elements for an argument, otherwise in `element`s.
+    pub size: Size,
+    /// Where it was declared.
+    pub span: Span,
+}
+
+impl Memory {
+    /// An array of `element`.
+    pub fn new(name: impl Into<String>, space: Space, element: Scalar, size: Size) -> Memory {
+        Memory { name: name.into(), space, element, host: element, mixed: false, size, span: Span::default() }
+    }
+
+    /// An array of `size` bytes for accesses of mixed types.
+    pub fn bytes(name: impl Into<String>, space: Space, size: Size) -> Memory {
+        Memory { mixed: true, ..Memory::new(name, space, Scalar::U8, size) }
+    }
+
+    /// Changes the type of accesses. An argument keeps its `host` type.
+    pub fn retype(&mut self, element: Scalar) {
+        self.element = element;
+        self.mixed = false;
+        if !self.space.is_argument() {
+            self.host = element;
+        }
+    }
+
+    /// The size in bytes, if it is a constant.
+    pub fn fixed_bytes(&self) -> Option<u64> {
+        let Size::Fixed(length) = self.size else { return None };
+        Some(u64::from(length) * u64::from(self.host.bytes()))
+    }
+}

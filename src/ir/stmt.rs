@@ -1,0 +1,250 @@
+//! Statements: the ordered half of a kernel.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::{MemoryId, Op, Value};
+
+slotmap::new_key_type! {
+    /// A handle to a statement of one kernel.
+    pub struct StmtId;
+}
+
+/// Statements in order, and the values that they hand to the statement around them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Region {
+    /// The statements.
+    pub stmts: Vec<StmtId>,
+    /// The results of an `if`, or the next values of whatever a loop or an update carries.
+    pub yields: Vec<Value>,
+}
+
+/// The element, or one element for each lane, that an access touches.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Place {
+    /// The memory.
+    pub memory: MemoryId,
+    /// One `i32` index, or a texture's coordinates, with as many lanes as the access.
+    pub coordinates: SmallVec<[Value; 4]>,
+    /// Lanes where this is false touch no memory, and load zero. Not for atomics.
+    pub predicate: Option<Value>,
+}
+
+impl Place {
+    /// An element of an array.
+    pub fn new(memory: MemoryId, index: impl Into<Value>) -> Place {
+        Place { memory, coordinates: smallvec![index.into()], predicate: None }
+    }
+
+    /// An element of a memory of any dimension.
+    pub fn at(memory: MemoryId, coordinates: impl IntoIterator<Item = impl Into<Value>>) -> Place {
+        Place { memory, coordinates: coordinates.into_iter().map(Into::into).collect(), predicate: None }
+    }
+
+    /// The same place under a predicate.
+    pub fn when(self, predicate: impl Into<Value>) -> Place {
+        Place { predicate: Some(predicate.into()), ..self }
+    }
+
+    /// The index into an array.
+    pub fn index(&self) -> Value {
+        self.coordinates[0]
+    }
+}
+
+/// Whose writes a barrier makes visible to the rest of the block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Fence {
+    /// Buffers and textures.
+    pub device: bool,
+    /// Shared allocations.
+    pub shared: bool,
+}
+
+/// A serial loop over `start..end`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Loop {
+    /// The `i32` loop variable.
+    pub index: Value,
+    /// The first index.
+    pub start: Value,
+    /// One past the last index.
+    pub end: Value,
+    /// The variables that go from one iteration to the next.
+    pub carried: Vec<Value>,
+    /// Their values in the first iteration.
+    pub initial: Vec<Value>,
+    /// The body, which yields their values for the next iteration.
+    pub body: Region,
+    /// The variables that hold their values after the loop.
+    pub results: Vec<Value>,
+}
+
+/// Something that a thread does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stmt {
+    /// Reads memory.
+    Load {
+        /// The variable that receives the value.
+        result: Value,
+        /// What is read.
+        place: Place,
+        /// Whether other threads may be changing the element atomically meanwhile.
+        atomic: bool,
+    },
+    /// Writes memory, lowest lane first.
+    Store {
+        /// What is written.
+        place: Place,
+        /// The value.
+        value: Value,
+    },
+    /// Indivisibly replaces a scalar element by `op(element, value)`.
+    Atomic {
+        /// The element.
+        place: Place,
+        /// `Add`, `Mul`, `Min`, `Max`, `And`, `Or` or `Xor`.
+        op: Op,
+        /// The right operand.
+        value: Value,
+    },
+    /// Indivisibly replaces a scalar element by any pure function of it.
+    Update {
+        /// The element.
+        place: Place,
+        /// The variable that holds the element's value in `body`.
+        old: Value,
+        /// A region with no statements that yields the new value.
+        body: Region,
+    },
+    /// Waits for every thread of the block.
+    Barrier(Fence),
+    /// Runs one of two regions.
+    If {
+        /// A scalar `bool`.
+        condition: Value,
+        /// The region for true.
+        then: Region,
+        /// The region for false.
+        otherwise: Region,
+        /// The variables that receive what the region yields.
+        results: Vec<Value>,
+    },
+    /// Repeats a region.
+    For(Loop),
+}
+
+impl Stmt {
+    /// The place of a memory access.
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Stmt::Load { place, .. }
+            | Stmt::Store { place, .. }
+            | Stmt::Atomic { place, .. }
+            | Stmt::Update { place, .. } => Some(place),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn place_mut(&mut self) -> Option<&mut Place> {
+        match self {
+            Stmt::Load { place, .. }
+            | Stmt::Store { place, .. }
+            | Stmt::Atomic { place, .. }
+            | Stmt::Update { place, .. } => Some(place),
+            _ => None,
+        }
+    }
+
+    /// For a memory access, a value that has the type of the access.
+    pub fn accessed(&self) -> Option<Value> {
+        match *self {
+            Stmt::Load { result: value, .. }
+            | Stmt::Store { value, .. }
+            | Stmt::Atomic { value, .. }
+            | Stmt::Update { old: value, .. } => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The memory that this statement itself reads.
+    pub fn reads(&self) -> Option<MemoryId> {
+        self.place().filter(|_| !matches!(self, Stmt::Store { .. })).map(|place| place.memory)
+    }
+
+    /// The memory that this statement itself writes.
+    pub fn writes(&self) -> Option<MemoryId> {
+        self.place().filter(|_| !matches!(self, Stmt::Load { .. })).map(|place| place.memory)
+    }
+
+    /// The values that it needs before it starts. What its regions yield is not among them.
+    pub fn operands(&self) -> SmallVec<[Value; 4]> {
+        let place = self.place().into_iter().flat_map(|place| place.coordinates.iter().copied().chain(place.predicate));
+        let mut operands: SmallVec<_> = place.collect();
+        match self {
+            Stmt::Store { value, .. } | Stmt::Atomic { value, .. } | Stmt::If { condition: value, .. } => {
+                operands.push(*value);
+            }
+            Stmt::For(each) => operands.extend([each.start, each.end].iter().chain(&each.initial).copied()),
+            _ => {}
+        }
+        operands
+    }
+
+    /// The variables that it defines for its own regions.
+    pub fn parameters(&self) -> SmallVec<[Value; 4]> {
+        match self {
+            Stmt::Update { old, .. } => smallvec![*old],
+            Stmt::For(each) => std::iter::once(each.index).chain(each.carried.iter().copied()).collect(),
+            _ => SmallVec::new(),
+        }
+    }
+
+    /// The variables that it defines for the statements after it.
+    pub fn results(&self) -> &[Value] {
+        match self {
+            Stmt::Load { result, .. } => std::slice::from_ref(result),
+            Stmt::If { results, .. } | Stmt::For(Loop { results, .. }) => results,
+            _ => &[],
+        }
+    }
+
+    /// The regions directly inside it.
+    pub fn regions(&self) -> SmallVec<[&Region; 2]> {
+        match self {
+            Stmt::If { then, otherwise, .. } => smallvec![then, otherwise],
+            Stmt::For(Loop { body, .. }) | Stmt::Update { body, .. } => smallvec![body],
+            _ => SmallVec::new(),
+        }
+    }
+
+    pub(crate) fn regions_mut(&mut self) -> SmallVec<[&mut Region; 2]> {
+        match self {
+            Stmt::If { then, otherwise, .. } => smallvec![then, otherwise],
+            Stmt::For(Loop { body, .. }) | Stmt::Update { body, .. } => smallvec![body],
+            _ => SmallVec::new(),
+        }
+    }
+
+    /// Replaces the operands, parameters and results.
+    pub(crate) fn map_values(&mut self, mut map: impl FnMut(Value) -> Value) {
+        let mut replace = |value: &mut Value| *value = map(*value);
+        if let Some(place) = self.place_mut() {
+            place.coordinates.iter_mut().chain(&mut place.predicate).for_each(&mut replace);
+        }
+        match self {
+            Stmt::Load { result: value, .. }
+            | Stmt::Store { value, .. }
+            | Stmt::Atomic { value, .. }
+            | Stmt::Update { old: value, .. } => replace(value),
+            Stmt::Barrier(_) => {}
+            Stmt::If { condition, results, .. } => std::iter::once(condition).chain(results).for_each(replace),
+            Stmt::For(Loop { index, start, end, carried, initial, results, .. }) => {
+                [start, end, index].into_iter().chain(initial).chain(carried).chain(results).for_each(replace);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The interpreter, on programs whose results are known.
+
+use sylvite_ir::interp::{self, Dispatch, Fault};
+use sylvite_ir::{Kernel, parse};
+
+fn kernel(out: &str, body: &str) -> Kernel {
+    let text = format!("syl 1 kernel k(out: buffer<{out}>) {{ for b in blocks.x(2) for t in threads.x(4) {body} }}");
+    parse(&text).unwrap().remove(0)
+}
+
+fn results(body: &str) -> Vec<i32> {
+    let kernel = kernel("i32", body);
+    let mut dispatch = Dispatch::of(&kernel).with_buffer("out", &[0i32; 8]);
+    assert_eq!(interp::check(&kernel, &mut dispatch).unwrap(), []);
+    dispatch.buffer("out")
+}
+
+fn faults(body: &str) -> Vec<Fault> {
+    let kernel = kernel("i32", &format!("shared s: i32[4] let i = b * 4 + t {body}"));
+    let findings = interp::check(&kernel, &mut Dispatch::of(&kernel).with_buffer("out", &[0i32; 8])).unwrap();
+    findings.iter().map(|finding| finding.fault).collect()
+}
+
+#[test]
+fn threads_meet_at_barriers_inside_loops() {
+    let rotate = "shared s: i32[4]
+        let r = for i in range(0, b + 1) with mine = t {
+          s[t] = mine  barrier(shared)  let next = s[(t + 1) % 4]  barrier(shared)  yield next
+        }
+        out[b * 4 + t] = r";
+    assert_eq!(results(rotate), [1, 2, 3, 0, 2, 3, 0, 1]);
+}
+
+#[test]
+fn carried_values_change_together() {
+    let swap = "let p, q = for i in range(0, t) with x = 1, y = 2 { yield y, x }  out[b * 4 + t] = p * 10 + q";
+    assert_eq!(results(swap), [12, 21, 12, 21, 12, 21, 12, 21]);
+}
+
+#[test]
+fn atomics_and_private_arrays() {
+    let body = "private p: i32[1]  p[0] = t + 1  barrier()  let mine = p[0]
+        atomic add(out[0], mine)  atomic max(out[1], mine)  atomic out[2] with old { yield old * 2 + 1 }";
+    assert_eq!(results(body)[..3], [20, 4, 255]);
+}
+
+#[test]
+fn operations_mean_what_halide_means() {
+    for (expression, expected) in [
+        ("-7 / 2", -4),
+        ("-7 / -2", 4),
+        ("-7 % -2", 1),
+        ("7 / 0 + 7 % 0", 0),
+        ("-2147483648 / -1", i32::MIN),
+        ("div_round_to_zero(-7, 2) * 10 + mod_round_to_zero(-7, 2)", -31),
+        ("200u8 + 100", 44),
+        ("i8(200)", -56),
+        ("bool(2)", 0),
+        ("-1.9", -1),
+        ("-7.5 % 2.0 * 2.0", 1),
+        ("round(2.5) + round(3.5)", 6),
+        ("shift_left(-16, -2)", -4),
+        ("abs(-128i8)", 128),
+        ("absd(-100i8, 100)", 200),
+        ("lerp(10u8, 20u8, 128u8)", 15),
+        ("lerp(-100i8, 100i8, 1.0)", 100),
+        ("mux(-1, 5, 6, 7) * 10 + mux(1, 5, 6, 7)", 76),
+        ("widening_sub(1u8, 2u8)", -1),
+        ("halving_sub(0u8, 1u8)", 255),
+        ("rounding_halving_add(255u8, 254u8)", 255),
+        ("rounding_shift_right(-6, 2)", -1),
+        ("rounding_mul_shift_right(-32768i16, -32768i16, 15u16)", 32767),
+        ("mul_shift_right(18446744073709551615u64, 18446744073709551615u64, 120u64)", 255),
+        ("saturating_cast<u8>(f32::inf)", 255),
+        ("count_leading_zeros(0u8) + count_trailing_zeros(8u8) + popcount(255u8)", 19),
+        ("extract_bits<u8>(0x1234u16, 4)", 0x23),
+        ("concat_bits(0x34u8, 0x12u8)", 0x1234),
+        ("f16(2049.0) + f16(0.0)", 2048),
+        ("f16(2049.0000001f64)", 2050),
+        ("reinterpret<u32>(strict_fma(1.0000001, 0.99999994, -1.0))", 0x337f_fffe),
+        ("reduce_add<i32>(ramp<i32x4>(1, 2))", 16),
+        ("reinterpret<u32>(ramp<u8x4>(1u8, 1u8))", 0x0403_0201),
+    ] {
+        assert_eq!(results(&format!("out[0] = i32({expression})"))[0], expected, "{expression}");
+    }
+}
+
+#[test]
+fn a_typed_view_clamps() {
+    let kernel = kernel("u8 as u32", "out[t] = u32(t * 100)");
+    let mut dispatch = Dispatch::of(&kernel).with_buffer("out", &[9u8; 4]);
+    interp::run(&kernel, &mut dispatch).unwrap();
+    assert_eq!(dispatch.buffer::<u8>("out"), [0, 100, 200, 255]);
+}
+
+#[test]
+fn the_checker_tells_faults_from_sound_code() {
+    use Fault::*;
+    for (body, expected) in [
+        ("s[t] = t  barrier(shared)  out[i] = s[3 - t]", &[][..]),
+        ("s[t] = t  barrier(device)  out[i] = s[3 - t]", &[Race]),
+        ("s[t] = t  barrier(shared)  out[i] = s[3 - t]  s[t] = 9", &[Race, Race]),
+        ("out[i] = t  barrier(device)  let seen = out[b * 4 + 3 - t]", &[]),
+        ("out[t] = b", &[Race]),
+        ("out[0] = 5  let mine = out[0]", &[]),
+        ("atomic add(out[0], 1)  let seen = out[0]", &[Race, Race]),
+        ("if t < 3 { s[t] = t }  barrier(shared)  out[i] = s[t]", &[Uninitialised]),
+        ("private p: i32[2]  p[0] = 1  out[i] = p[t % 2]", &[Uninitialised]),
+        ("out[i + 1] = 0", &[OutOfBounds]),
+        ("out[i + 1 when i < 7] = 0", &[]),
+        ("if t < 2 { barrier(shared) }", &[DivergentBarrier]),
+        ("if b < 1 { barrier(shared) }", &[]),
+    ] {
+        assert_eq!(faults(body), expected, "{body}");
+    }
+}
+
+#[test]
+fn a_long_run_stops_at_the_step_limit() {
+    let kernel = kernel("i32", "for i in range(0, 2147483647) { out[0] = i }");
+    let mut dispatch = Dispatch::of(&kernel).with_buffer("out", &[0i32]);
+    dispatch.max_steps = 1000;
+    assert!(interp::run(&kernel, &mut dispatch).unwrap_err().message.contains("limit on steps"));
+}

@@ -1,0 +1,275 @@
+//! Writing IR text that reads back as the same kernel.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::FORMAT_VERSION;
+use super::syntax::{INFIX, peer_type, quote, spell_name};
+use crate::{
+    Alignment, Axis, Extent, Grid, Kernel, Memory, Node, Op, Param, Place, Region, Scalar, Schedule, Size, Slot, Space,
+    Stmt, StmtId, Type, Value,
+};
+
+/// The text of a `.syl` file that holds these kernels.
+pub fn print<'k>(kernels: impl IntoIterator<Item = &'k Kernel>) -> String {
+    kernels.into_iter().fold(format!("syl {FORMAT_VERSION}\n"), |text, kernel| text + &format!("\n{kernel}"))
+}
+
+/// The kernel's text, without the file's header.
+impl Display for Kernel {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut printer = Printer::new(self);
+        printer.kernel();
+        printer.lines.iter().try_for_each(|(depth, line)| writeln!(f, "{:1$}{line}", "", 2 * depth))
+    }
+}
+
+impl Kernel {
+    /// The length of an allocation as IR text over the scalar arguments: any `let`s it needs, then an expression.
+    pub fn length_formula(&self, memory: &Memory) -> String {
+        let mut printer = Printer::new(self);
+        printer.definitions(Slot::Entry);
+        let length = printer.size(memory);
+        printer.line(length.trim_matches(['[', ']']).into());
+        printer.lines.into_iter().map(|(_, line)| line).collect::<Vec<_>>().join("\n")
+    }
+}
+
+struct Printer<'k> {
+    kernel: &'k Kernel,
+    schedule: Schedule,
+    lines: Vec<(usize, String)>,
+    depth: usize,
+}
+
+fn list(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+fn viewed(host: Scalar, seen: Scalar) -> String {
+    if host == seen { host.to_string() } else { format!("{host} as {seen}") }
+}
+
+fn elements(memory: &Memory) -> String {
+    if memory.mixed { "bytes".into() } else { viewed(memory.host, memory.element) }
+}
+
+impl Printer<'_> {
+    fn new(kernel: &Kernel) -> Printer<'_> {
+        Printer { kernel, schedule: Schedule::of(kernel), lines: Vec::new(), depth: 0 }
+    }
+
+    fn line(&mut self, line: String) {
+        self.lines.push((self.depth, line));
+    }
+
+    fn kernel(&mut self) {
+        let kernel = self.kernel;
+        let params: Vec<String> = kernel.params.iter().map(|&param| self.param(param)).collect();
+        let name = spell_name(&kernel.name);
+        if params.iter().map(|param| param.len() + 2).sum::<usize>() + name.len() < 100 {
+            self.line(format!("kernel {name}({}) {{", list(params)));
+        } else {
+            self.line(format!("kernel {name}("));
+            params.into_iter().for_each(|param| self.line(format!("  {param},")));
+            self.line(") {".into());
+        }
+        self.depth = 1;
+        self.grid();
+        self.definitions(Slot::Entry);
+        for (_, memory) in kernel.memories().filter(|(_, memory)| !memory.space.is_argument()) {
+            let space = if memory.space == Space::Shared { "shared" } else { "private" };
+            self.line(format!("{space} {}: {}{}", spell_name(&memory.name), elements(memory), self.size(memory)));
+        }
+        kernel.body().stmts.iter().for_each(|&id| self.stmt(id));
+        self.lines.push((0, "}".into()));
+    }
+
+    fn param(&self, param: Param) -> String {
+        let ty = match param {
+            Param::Memory(id) => {
+                let memory = &self.kernel[id];
+                let kind = if let Space::Texture(n) = memory.space { format!("texture{n}d") } else { "buffer".into() };
+                format!("{kind}<{}>{}", elements(memory), self.size(memory))
+            }
+            Param::Uniform(id) => {
+                let uniform = &self.kernel[id];
+                let (ty, Alignment { modulus, remainder }) = (viewed(uniform.host, uniform.ty), uniform.alignment);
+                if uniform.alignment == Alignment::default() {
+                    ty
+                } else {
+                    format!("{ty} aligned({modulus}, {remainder})")
+                }
+            }
+        };
+        format!("{}: {ty}", spell_name(self.kernel.param_name(param)))
+    }
+
+    fn size(&self, memory: &Memory) -> String {
+        match memory.size {
+            Size::Unknown => String::new(),
+            Size::Fixed(length) => format!("[{length}]"),
+            Size::Dynamic(length) => format!("[{}]", self.value(length)),
+        }
+    }
+
+    fn grid(&mut self) {
+        let (kernel, default) = (self.kernel, Grid::default());
+        let used = |node: Node| kernel.values().any(|value| kernel[value] == node);
+        let blocks = ("blocks", &kernel.grid.blocks, &default.blocks, Node::BlockId as fn(Axis) -> Node);
+        for (kind, loops, defaults, variable) in
+            [blocks, ("threads", &kernel.grid.threads, &default.threads, Node::ThreadId)]
+        {
+            for axis in Axis::ALL.into_iter().rev() {
+                let (each, default) = (&loops[axis as usize], &defaults[axis as usize]);
+                let extent = match &each.extent {
+                    Extent::Fixed(1) if each.name == default.name && !used(variable(axis)) => continue,
+                    Extent::Fixed(count) => count.to_string(),
+                    Extent::Launch(formula) if formula.is_empty() => "?".into(),
+                    Extent::Launch(formula) => quote(formula, '"'),
+                };
+                self.line(format!("for {} in {kind}.{}({extent})", spell_name(&each.name), axis.letter()));
+            }
+        }
+    }
+
+    fn definitions(&mut self, slot: Slot) {
+        for &value in self.schedule.at(slot) {
+            if let (Some(name), Some((op, operands))) = (self.kernel.name_of(value), self.kernel.op(value)) {
+                let definition = self.operation(op, self.kernel.ty(value), operands).0;
+                self.lines.push((self.depth, format!("let {} = {definition}", spell_name(name))));
+            }
+        }
+    }
+
+    fn stmt(&mut self, id: StmtId) {
+        self.definitions(Slot::Before(id));
+        let stmt = &self.kernel[id];
+        let results =
+            if stmt.results().is_empty() { String::new() } else { format!("let {} = ", self.values(stmt.results())) };
+        let head = match stmt {
+            Stmt::Load { result, place, atomic } => {
+                format!("{}{}", if *atomic { "atomic " } else { "" }, self.place(place, *result))
+            }
+            Stmt::Store { place, value } => format!("{} = {}", self.place(place, *value), self.stored(*value)),
+            Stmt::Atomic { place, op, value } => {
+                format!("atomic {op}({}, {})", self.place(place, *value), self.stored(*value))
+            }
+            Stmt::Update { place, old, .. } => {
+                format!("atomic {} with {} {{", self.place(place, *old), self.value(*old))
+            }
+            Stmt::Barrier(fence) => {
+                let fenced = [(fence.shared, "shared"), (fence.device, "device")].into_iter().filter(|kind| kind.0);
+                format!("barrier({})", list(fenced.map(|kind| kind.1.into())))
+            }
+            Stmt::If { condition, .. } => format!("if {} {{", self.value(*condition)),
+            Stmt::For(each) => {
+                let pairs = each.carried.iter().zip(&each.initial);
+                let carried = list(pairs.map(|(&var, &first)| format!("{} = {}", self.value(var), self.value(first))));
+                let with = if carried.is_empty() { carried } else { format!(" with {carried}") };
+                format!("for {} in range({}){with} {{", self.value(each.index), self.values(&[each.start, each.end]))
+            }
+        };
+        self.line(results + &head);
+        for (position, region) in stmt.regions().into_iter().enumerate() {
+            if position > 0 && *region != Region::default() {
+                self.line("} else {".into());
+            }
+            self.region(region, Slot::End(id, position));
+        }
+        if !stmt.regions().is_empty() {
+            self.line("}".into());
+        }
+    }
+
+    fn region(&mut self, region: &Region, end: Slot) {
+        self.depth += 1;
+        region.stmts.iter().for_each(|&id| self.stmt(id));
+        self.definitions(end);
+        if !region.yields.is_empty() {
+            self.line(format!("yield {}", self.values(&region.yields)));
+        }
+        self.depth -= 1;
+    }
+
+    fn place(&self, place: &Place, accessed: Value) -> String {
+        let (memory, element) = (&self.kernel[place.memory], self.kernel.ty(accessed).scalar);
+        let unit = if memory.mixed || element != memory.element { format!(" as {element}") } else { String::new() };
+        let when = place.predicate.map(|predicate| format!(" when {}", self.value(predicate))).unwrap_or_default();
+        format!("{}[{}{unit}{when}]", spell_name(&memory.name), self.values(&place.coordinates))
+    }
+
+    fn values(&self, values: &[Value]) -> String {
+        list(values.iter().map(|&value| self.value(value)))
+    }
+
+    fn value(&self, value: Value) -> String {
+        self.operand(value, self.has_default_type(value)).0
+    }
+
+    /// The memory gives a stored number its type.
+    fn stored(&self, value: Value) -> String {
+        self.operand(value, true).0
+    }
+
+    fn has_default_type(&self, value: Value) -> bool {
+        matches!(self.kernel.ty(value).scalar, Scalar::I32 | Scalar::F32)
+    }
+
+    /// The text of a value, and its precedence if it is an infix operation. `bare` drops a number's suffix.
+    fn operand(&self, value: Value, bare: bool) -> (String, Option<u8>) {
+        let kernel = self.kernel;
+        let text = match (&kernel[value], kernel.name_of(value)) {
+            (_, Some(name)) => spell_name(name).into(),
+            (Node::Op(op, operands), _) => return self.operation(*op, kernel.ty(value), operands),
+            (Node::Const(constant), _) => constant.decimal().filter(|_| bare).unwrap_or_else(|| constant.to_string()),
+            (Node::ThreadCount(axis), _) => {
+                format!("extent({})", spell_name(&kernel.grid.threads[*axis as usize].name))
+            }
+            _ => format!("{value:?}"),
+        };
+        (text, None)
+    }
+
+    fn operation(&self, op: Op, ty: Type, operands: &[Value]) -> (String, Option<u8>) {
+        let kernel = self.kernel;
+        let typed = operands.iter().map(|&operand| kernel.constant(operand).is_none().then(|| kernel.ty(operand)));
+        // A suffix can give its type to the other numbers, so either all of them go bare or none does.
+        let bare = operands.iter().enumerate().all(|(position, &operand)| {
+            let Some(constant) = kernel.constant(operand).filter(|constant| constant.ty() != Scalar::Bool) else {
+                return true;
+            };
+            let peer = peer_type(op, position, typed.clone());
+            constant.decimal().is_some() && peer.map_or(self.has_default_type(operand), |ty| ty == constant.ty().into())
+        });
+        let texts = operands.iter().map(|&operand| self.operand(operand, bare));
+        match INFIX.iter().find(|entry| entry.1 == op) {
+            Some(&(symbol, _, precedence)) => {
+                // Only arithmetic relies on precedence; few people remember that of the rest.
+                let arithmetic = |level: u8| level >= 8;
+                let sides = texts.zip([precedence, precedence + 1]).map(|((text, inner), least)| match inner {
+                    Some(inner)
+                        if inner >= least && arithmetic(inner) && (arithmetic(precedence) || op.is_comparison()) =>
+                    {
+                        text
+                    }
+                    Some(_) => format!("({text})"),
+                    None => text,
+                });
+                (sides.collect::<Vec<_>>().join(&format!(" {symbol} ")), Some(precedence))
+            }
+            None => {
+                let texts: Vec<_> = texts.collect();
+                let grouped = texts[0].1.is_some();
+                let operands = list(texts.into_iter().map(|(text, _)| text));
+                let text = match op {
+                    Op::Not if !grouped => format!("!{operands}"),
+                    Op::Not => format!("!({operands})"),
+                    Op::Cast => format!("{ty}({operands})"),
+                    _ if op.needs_type() => format!("{op}<{ty}>({operands})"),
+                    _ => format!("{op}({operands})"),
+                };
+                (text, None)
+            }
+        }
+    }
+}
