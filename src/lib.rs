@@ -1,7 +1,7 @@
 //! Compiles Halide's lowered GPU IR to HLSL compute shaders for Direct3D 12.
 
 mod device;
-mod halide;
+pub mod halide;
 pub mod target;
 
 #[doc(hidden)]

@@ -1,0 +1,52 @@
+// Sylvite as Halide's D3D12 code generator. It is built against the user's Halide, and loaded by preload.cpp.
+#include <cstdlib>
+#include <iostream>
+
+#include "compile.h"
+#include "writer.h"
+
+namespace {
+
+namespace hl = Halide::Internal;
+
+// What `sylvite halide` left in the environment.
+sylvite::Options inherited_options() {
+    sylvite::Options options;
+    if (const char *program = std::getenv("SYLVITE_PROGRAM")) options.program = program;
+    while (const char *word = std::getenv(("SYLVITE_ARGUMENT_" + std::to_string(options.arguments.size())).c_str())) {
+        options.arguments.emplace_back(word);
+    }
+    return options;
+}
+
+class CodeGen : public hl::CodeGen_GPU_Dev {
+public:
+    explicit CodeGen(const Halide::Target &target) : target(target) {}
+
+    void init_module() override { kernels = std::make_unique<sylvite::detail::KernelWriter>(); }
+
+    void add_kernel(hl::Stmt stmt, const std::string &name, const std::vector<hl::DeviceArgument> &args) override {
+        current_kernel = kernels->add(stmt, name, args);
+    }
+
+    std::vector<char> compile_to_src() override {
+        return sylvite::detail::compile(kernels->text(), target, inherited_options());
+    }
+
+    std::string get_current_kernel_name() override { return current_kernel; }
+    void dump() override { std::cerr << kernels->text(); }
+    std::string api_unique_name() override { return "d3d12compute"; }
+    std::string print_gpu_name(const std::string &name) override { return name; }
+    bool kernel_run_takes_types() const override { return true; }
+
+private:
+    Halide::Target target;
+    std::unique_ptr<sylvite::detail::KernelWriter> kernels = std::make_unique<sylvite::detail::KernelWriter>();
+    std::string current_kernel;
+};
+
+}  // namespace
+
+extern "C" hl::CodeGen_GPU_Dev *sylvite_new_codegen(const Halide::Target &target) {
+    return new CodeGen(target);
+}

@@ -1,0 +1,73 @@
+// Preloaded into every process of the user's command, to stand in for the function with which libHalide makes its
+// D3D12 code generator. It links to nothing but the C library, so shells and compilers start as fast as ever, and it
+// loads the adapter that fits whichever libHalide turns out to call it.
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace {
+
+// Without Halide's headers there is no way to raise a Halide error.
+[[noreturn]] void fail(const char *what, const char *detail) {
+    fprintf(stderr, "error: Sylvite %s: %s\n", what, detail);
+    exit(1);
+}
+
+const char *variable(const char *name) {
+    const char *value = getenv(name);
+    if (!value) fail("needs a variable that the command has unset", name);
+    return value;
+}
+
+void *load_adapter(const char *library) {
+    struct stat file;
+    if (stat(library, &file)) fail("cannot find the Halide library that is running", library);
+    // adapter.rs names its files in the same way.
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/adapter-%lld-%lld.so", variable("SYLVITE_ADAPTERS"), (long long)file.st_size,
+             (long long)file.st_mtime);
+    if (access(path, F_OK)) {
+        const char *argv[] = {variable("SYLVITE_PROGRAM"), "halide-adapter", library, path, nullptr};
+        pid_t child;
+        if (posix_spawn(&child, argv[0], nullptr, nullptr, const_cast<char **>(argv), environ)) {
+            fail("cannot be started", argv[0]);
+        }
+        while (waitpid(child, nullptr, 0) == -1 && errno == EINTR) {
+        }
+        if (access(path, F_OK)) fail("has no adapter for", library);
+    }
+    void *adapter = dlopen(path, RTLD_NOW);
+    if (!adapter) fail("cannot load its adapter", dlerror());
+    return adapter;
+}
+
+}  // namespace
+
+namespace Halide {
+
+struct Target;
+
+namespace Internal {
+
+// Returned in the same way as the real function's std::unique_ptr: one pointer, with a destructor.
+struct OwnedCodeGen {
+    void *pointer;
+    ~OwnedCodeGen() {}
+};
+
+__attribute__((visibility("default"))) OwnedCodeGen new_CodeGen_D3D12Compute_Dev(const Target &target) {
+    Dl_info caller;
+    if (!dladdr(__builtin_return_address(0), &caller)) fail("cannot tell which library is Halide", "dladdr failed");
+    void *entry = dlsym(load_adapter(caller.dli_fname), "sylvite_new_codegen");
+    if (!entry) fail("cannot use its adapter", dlerror());
+    return {reinterpret_cast<void *(*)(const Target &)>(entry)(target)};
+}
+
+}  // namespace Internal
+}  // namespace Halide
