@@ -79,6 +79,13 @@ pub enum View {
 }
 
 impl View {
+    pub(super) fn format(&self) -> Option<Format> {
+        match self {
+            Self::Typed(format) | Self::Texture { format, .. } => Some(*format),
+            Self::Structured { .. } | Self::Raw | Self::Constant => None,
+        }
+    }
+
     /// The size of the unit in which the view is addressed.
     pub(super) fn element_bytes(&self) -> u32 {
         match self {

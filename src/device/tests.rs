@@ -188,6 +188,18 @@ fn fxc_works_as_a_host_and_as_a_program() {
 }
 
 #[test]
+#[ignore = "needs DXC and a Vulkan device"]
+fn threads_share_one_compiler_and_one_device() {
+    use rayon::prelude::*;
+    let (dxc, vulkan) = (dxc(), Vulkan::open(None).unwrap());
+    let launch = launch(&[], vec![(Register::U(0), View::Typed(Format::R32Uint), words(&[0]))]);
+    (0..200).into_par_iter().for_each(|value: u32| {
+        let spirv = dxc.spirv(&storing(&value.to_string()), "cs_6_0", &[]).unwrap();
+        assert_eq!(vulkan.run(&spirv, "main", &launch).unwrap(), [words(&[value])]);
+    });
+}
+
+#[test]
 #[ignore = "needs FXC and Wine"]
 fn one_host_runs_many_kernels() {
     let fxc = fxc();

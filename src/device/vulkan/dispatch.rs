@@ -45,7 +45,10 @@ impl<'a> Dispatch<'a> {
     ) -> Result<Self> {
         let module = Module::parse(spirv)?;
         check_fit(vulkan, &module, entry, bindings)?;
-        let code = module.with_unknown_formats();
+        // Where it can, the driver compiles without knowing the formats, as it must for Direct3D.
+        let formats = bindings.iter().filter(|_| !vulkan.features.unknown_formats);
+        let formats = formats.filter_map(|binding| Some((binding_of(binding.register), binding.view.format()?)));
+        let code = module.with_formats(&formats.collect());
         let entry = CString::new(entry).map_err(|error| Error::BadLaunch(error.to_string()))?;
         let slots = bindings.iter().map(|binding| {
             vk::DescriptorSetLayoutBinding::default()
@@ -161,7 +164,9 @@ fn check_fit(vulkan: &Vulkan, module: &Module, entry: &str, bindings: &[Binding]
         return Err(Error::BadLaunch(format!("the shader uses {ty}, which {} lacks", vulkan.name())));
     }
     let is_bound = |slot| bindings.iter().any(|binding| binding_of(binding.register) == slot);
-    let Some(slot) = module.bindings().find(|&slot| !is_bound(slot)) else { return Ok(()) };
+    let Some(slot) = module.bound_variables().map(|(_, slot)| slot).find(|&slot| !is_bound(slot)) else {
+        return Ok(());
+    };
     let class = [Register::B, Register::T].get((slot / Register::COUNT) as usize).copied().unwrap_or(Register::U);
     Err(Error::BadLaunch(format!("the shader uses {}, and nothing is bound there", class(slot % Register::COUNT))))
 }

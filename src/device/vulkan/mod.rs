@@ -54,13 +54,15 @@ pub struct Vulkan {
     instance: open::Instance,
 }
 
-/// The optional shader types that a device has. [`Vulkan::run`] refuses a shader that uses one it lacks.
+/// What a device has of the optional features. [`Vulkan::run`] refuses a shader that uses a type it lacks.
 #[derive(Clone, Copy, Debug)]
 struct Features {
     int16: bool,
     int64: bool,
     float16: bool,
     float64: bool,
+    /// Whether a shader can read and write a typed resource without declaring its format.
+    unknown_formats: bool,
 }
 
 /// The queue, and the objects that every submission reuses.

@@ -151,6 +151,8 @@ fn create_device(instance: &ash::Instance, chosen: &Candidate) -> Result<(ash::D
         int64: core.shader_int64 == vk::TRUE,
         float16: float16.shader_float16 == vk::TRUE,
         float64: core.shader_float64 == vk::TRUE,
+        unknown_formats: core.shader_storage_image_read_without_format == vk::TRUE
+            && core.shader_storage_image_write_without_format == vk::TRUE,
     };
     Ok((device, features))
 }

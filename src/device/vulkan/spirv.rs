@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Features;
-use crate::device::{Error, Result};
+use crate::device::{Error, Format, Result};
 
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_WORDS: usize = 5;
@@ -26,6 +26,7 @@ const FLOAT16: u32 = 9;
 const FLOAT64: u32 = 10;
 const INT64: u32 = 11;
 const INT16: u32 = 22;
+const EXTENDED_FORMATS: u32 = 49;
 const READ_WITHOUT_FORMAT: u32 = 55;
 const WRITE_WITHOUT_FORMAT: u32 = 56;
 const UNKNOWN_FORMAT: u32 = 0;
@@ -61,9 +62,10 @@ impl<'a> Module<'a> {
         })
     }
 
-    pub fn bindings(&self) -> impl Iterator<Item = u32> {
+    /// Each resource's id and binding.
+    pub fn bound_variables(&self) -> impl Iterator<Item = (u32, u32)> {
         self.operands_of(DECORATE).filter_map(|operands| match *operands {
-            [_, BINDING, binding] => Some(binding),
+            [variable, BINDING, binding] => Some((variable, binding)),
             _ => None,
         })
     }
@@ -78,43 +80,66 @@ impl<'a> Module<'a> {
         })
     }
 
-    /// Lets each typed resource take its format from its view, as it does in Direct3D.
+    /// Gives the typed resource at each binding the format in `formats`, or none if it is not listed there.
     ///
-    /// DXC declares `RWBuffer<uint>` as `R32ui`, which is wrong for a view of bytes. Atomics do need that declaration,
-    /// and variables share types, so the other variables move to copies of their types that name no format.
-    pub fn with_unknown_formats(&self) -> Vec<u32> {
+    /// In Direct3D the view alone decides the format. DXC has to declare one, and takes `RWBuffer<uint>` for `R32ui`,
+    /// which is wrong for a view of bytes. It is right wherever there are atomics, and they need it, so those stay.
+    pub fn with_formats(&self, formats: &FxHashMap<u32, Format>) -> Vec<u32> {
         let atomic: FxHashSet<_> =
-            self.operands_of(IMAGE_TEXEL_POINTER).filter_map(|operands| operands.get(2)).collect();
-        let mut words = self.header.to_vec();
-        emit(&mut words, CAPABILITY, &[READ_WITHOUT_FORMAT]);
-        emit(&mut words, CAPABILITY, &[WRITE_WITHOUT_FORMAT]);
+            self.operands_of(IMAGE_TEXEL_POINTER).filter_map(|operands| operands.get(2).copied()).collect();
+        let wanted: FxHashMap<_, _> = self
+            .bound_variables()
+            .filter(|(variable, _)| !atomic.contains(variable))
+            .map(|(variable, binding)| (variable, formats.get(&binding).map_or(UNKNOWN_FORMAT, |&f| image_format(f))))
+            .collect();
 
-        // An image type may be declared only once, so equal copies are shared.
-        let mut declared = FxHashMap::default();
-        let mut copy_of = FxHashMap::default();
-        let mut moved = FxHashSet::default();
+        let mut words = self.header.to_vec();
+        if !formats.is_empty() {
+            emit(&mut words, CAPABILITY, &[EXTENDED_FORMATS]);
+        } else if self.operands_of(TYPE_IMAGE).next().is_some() {
+            emit(&mut words, CAPABILITY, &[READ_WITHOUT_FORMAT]);
+            emit(&mut words, CAPABILITY, &[WRITE_WITHOUT_FORMAT]);
+        }
+
+        // Variables share types, so each moves to a type of its own format. An image type may be declared only once.
+        let mut images: Vec<(u32, Vec<u32>)> = Vec::new();
+        let mut pointees = FxHashMap::default();
+        let mut moved_to = FxHashMap::default();
         for &(opcode, operands) in &self.instructions {
             let mut operands = operands.to_vec();
             match (opcode, &mut operands[..]) {
-                (TYPE_IMAGE, &mut [id, ref shape @ .., format]) if format != UNKNOWN_FORMAT => {
-                    let copy = *declared
-                        .entry(shape.to_vec())
-                        .or_insert_with(|| declare(&mut words, TYPE_IMAGE, &[shape, &[UNKNOWN_FORMAT]].concat()));
-                    copy_of.insert(id, copy);
+                (TYPE_IMAGE, [id, shape @ ..]) => images.push((*id, shape.to_vec())),
+                (TYPE_POINTER, [id, _, pointee]) => pointees.extend([(*id, *pointee)]),
+                (VARIABLE, [ty, id, class, ..]) => {
+                    let image = images.iter().find(|(image, _)| pointees.get(ty) == Some(image));
+                    if let (Some((_, shape)), Some(&format)) = (image, wanted.get(id)) {
+                        let shape = [&shape[..shape.len() - 1], &[format]].concat();
+                        let known = images.iter().find(|(_, other)| *other == shape).map(|&(image, _)| image);
+                        let image = known.unwrap_or_else(|| declare(&mut words, TYPE_IMAGE, &shape));
+                        images.push((image, shape));
+                        *ty = declare(&mut words, TYPE_POINTER, &[*class, image]);
+                        moved_to.insert(*id, image);
+                    }
                 }
-                (TYPE_POINTER, &mut [id, class, image]) if copy_of.contains_key(&image) => {
-                    copy_of.insert(id, declare(&mut words, TYPE_POINTER, &[class, copy_of[&image]]));
-                }
-                (VARIABLE, [ty, id, ..]) if copy_of.contains_key(ty) && !atomic.contains(&*id) => {
-                    *ty = copy_of[ty];
-                    moved.insert(*id);
-                }
-                (LOAD, [ty, _, variable, ..]) if moved.contains(variable) => *ty = *copy_of.get(ty).unwrap_or(ty),
+                (LOAD, [ty, _, variable, ..]) => *ty = moved_to.get(variable).copied().unwrap_or(*ty),
                 _ => {}
             }
             emit(&mut words, opcode, &operands);
         }
         words
+    }
+}
+
+fn image_format(format: Format) -> u32 {
+    match format {
+        Format::R32Float => 3,
+        Format::R16Float => 9,
+        Format::R32Sint => 24,
+        Format::R16Sint => 28,
+        Format::R8Sint => 29,
+        Format::R32Uint => 33,
+        Format::R16Uint => 38,
+        Format::R8Uint => 39,
     }
 }
 
@@ -135,27 +160,29 @@ fn declare(words: &mut Vec<u32>, opcode: u32, operands: &[u32]) -> u32 {
 mod tests {
     use super::*;
 
-    const R32UI: u32 = 33;
-
     #[test]
-    fn only_variables_without_atomics_lose_their_format() {
+    fn only_variables_without_atomics_change_format() {
         let (uint, image, pointer, plain, counter) = (1, 2, 3, 4, 5);
         let mut words = vec![MAGIC, 0x10300, 0, 9, 0];
-        emit(&mut words, TYPE_IMAGE, &[image, uint, 5, 2, 0, 0, 2, R32UI]);
+        emit(&mut words, DECORATE, &[plain, BINDING, 0]);
+        emit(&mut words, DECORATE, &[counter, BINDING, 1]);
+        emit(&mut words, TYPE_IMAGE, &[image, uint, 5, 2, 0, 0, 2, image_format(Format::R32Uint)]);
         emit(&mut words, TYPE_POINTER, &[pointer, 0, image]);
         emit(&mut words, VARIABLE, &[pointer, plain, 0]);
         emit(&mut words, VARIABLE, &[pointer, counter, 0]);
         emit(&mut words, LOAD, &[image, 6, plain]);
         emit(&mut words, IMAGE_TEXEL_POINTER, &[7, 8, counter, 0, 0]);
 
-        let changed = Module::parse(&words).unwrap().with_unknown_formats();
-        let changed = Module::parse(&changed).unwrap();
-        let all = |opcode| changed.operands_of(opcode).collect::<Vec<_>>();
-        assert_eq!(all(TYPE_IMAGE)[0], [9, uint, 5, 2, 0, 0, 2, UNKNOWN_FORMAT]);
-        assert_eq!(all(TYPE_POINTER)[0], [10, 0, 9]);
-        assert_eq!(all(VARIABLE), [[10, plain, 0], [pointer, counter, 0]]);
-        assert_eq!(all(LOAD), [[9, 6, plain]]);
-        assert_eq!(changed.header[ID_BOUND], 11);
+        for (formats, expected) in [(vec![], UNKNOWN_FORMAT), (vec![(0, Format::R8Uint)], 39)] {
+            let changed = Module::parse(&words).unwrap().with_formats(&formats.into_iter().collect());
+            let changed = Module::parse(&changed).unwrap();
+            let all = |opcode| changed.operands_of(opcode).collect::<Vec<_>>();
+            assert_eq!(all(TYPE_IMAGE)[1], [9, uint, 5, 2, 0, 0, 2, expected]);
+            assert_eq!(all(TYPE_POINTER)[1], [10, 0, 9]);
+            assert_eq!(all(VARIABLE), [[10, plain, 0], [pointer, counter, 0]]);
+            assert_eq!(all(LOAD), [[9, 6, plain]]);
+            assert_eq!(changed.header[ID_BOUND], 11);
+        }
     }
 
     #[test]

@@ -27,7 +27,7 @@ def over_boundary_values(c: Case, rng: Random) -> Expressions:
         if rng.random() < 0.08:
             if dtype not in scalars:
                 scalars[dtype] = c.scalar(f"one_{dtype}", dtype, rng.randint(-100 if t.is_int() else 0, 100))
-            # Halide would work out a uniform expression on the host, and might pass it in a type that its runtime lacks.
+            # Halide computes uniform expressions on the host, and might pass one in a type that its runtime lacks.
             return scalars[dtype] ^ hl.cast(t, x)
         if dtype not in buffers:
             buffers[dtype] = c.edges(f"edges_{dtype}", dtype, 2 * WIDTH)

@@ -5,7 +5,7 @@ from random import Random
 
 import halide as hl
 
-from case import Case, func, x, xi, xv, y, yi, z
+from case import Case, func, x, xi, xv, y, z
 from expressions import NARROW, WIDE, WORDS, as_words
 
 Operator = Callable[[hl.Expr, hl.Expr], hl.Expr]
