@@ -43,7 +43,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--variant", type=variant, action="append", default=[], metavar="NAME=OPTIONS", help="for `sylvite compile`")
     add("--prepare", action="store_true", help="stop once the bundle is made, to replay it on another machine")
-    add("--reuse", action="store_true", help="keep the last run's references, launches and saved IR")
+    add("--reuse", action="store_true", help="keep the last run's launches and saved IR")
     add("--no-fxc", action="store_true", help="leave out slots and FXC's time")
     add("--scale", type=int, default=int(os.environ.get("YARDSTICK_SCALE", 32)), help="32 is about 12 megapixels")
     add("--repeats", type=int, default=3, help="a compiler's time is the best of this many")

@@ -1,5 +1,6 @@
 """Gets each app's expected output, device code and launches out of Halide, with no GPU."""
 
+import importlib
 import json
 import os
 import shutil
@@ -17,6 +18,10 @@ COMPILE: list[str | Path] = ["g++", "-O1", "-std=c++17", "-I", HALIDE_ROOT / "in
 # Only the host code is for Linux: the kernels are the ones that Windows would get.
 D3D12_TARGET = "x86-64-linux-d3d12compute-no_runtime"
 CUDA_TARGET = "x86-64-linux-cuda-cuda_capability_86-no_runtime"
+
+
+def is_stale(product: Path, *sources: Path) -> bool:
+    return not product.exists() or any(product.stat().st_mtime < source.stat().st_mtime for source in sources)
 
 
 @dataclass
@@ -37,22 +42,20 @@ class Capturer:
     reuse: bool
 
     def build_tools(self) -> None:
-        def is_stale(product: str, source: str) -> bool:
-            made = self.work / product
-            return not made.exists() or made.stat().st_mtime < (HERE / "native" / source).stat().st_mtime
-
-        if is_stale("record.o", "record.cpp"):
+        if is_stale(self.work / "record.o", HERE / "native/record.cpp"):
             runtime = {hl.OutputFileType.object: str(self.work / "runtime.o")}
             hl.compile_standalone_runtime(runtime, hl.Target("x86-64-linux"))
             run([*COMPILE, "-c", HERE / "native/record.cpp", "-o", self.work / "record.o"])
-        if is_stale("stopwatch.so", "stopwatch.cpp"):
+        if is_stale(self.work / "stopwatch.so", HERE / "native/stopwatch.cpp"):
             libraries = next(HALIDE_ROOT.glob("lib*/libHalide.so")).parent
             link = [f"-L{libraries}", "-lHalide", f"-Wl,-rpath,{libraries}"]
             run([*COMPILE, "-shared", "-fPIC", HERE / "native/stopwatch.cpp", *link, "-o", self.work / "stopwatch.so"])
 
     def reference(self, app: str) -> Path:
+        """The slowest step, and one that no back end affects, so it is redone only when its sources change."""
         folder = self.folder(app, "reference")
-        if not (self.reuse and (folder / "data.npz").exists()):
+        modules = [app.split(".")[0], "case", "data"]
+        if is_stale(folder / "data.npz", *(Path(str(importlib.import_module(name).__file__)) for name in modules)):
             self.generate(app, "reference", folder, [], {})
         return folder / "data.npz"
 
