@@ -26,7 +26,7 @@ Halide::Expr extent_of(const Loop *loop, long) {
 }
 
 // A name in backquotes if it is not plain. Odd bytes become %XX, which keeps distinct names distinct.
-inline std::string quoted(const std::string &name) {
+inline std::string spelled(const std::string &name) {
     std::string text;
     bool plain = !name.empty() && !(name[0] >= '0' && name[0] <= '9');
     for (unsigned char c : name) {
@@ -55,11 +55,11 @@ public:
     std::string add(const hl::Stmt &kernel, const std::string &name, const std::vector<hl::DeviceArgument> &arguments) {
         std::string entry = name.substr(0, 180);
         while (!entries.insert(entry).second) entry += "_" + std::to_string(entries.size());
-        write("kernel ", quoted(entry), " (\n");
+        write("kernel ", spelled(entry), " (\n");
         for (const hl::DeviceArgument &argument : arguments) {
             bool is_texture = argument.memory_type == Halide::MemoryType::GPUTexture;
             const char *kind = !argument.is_buffer ? " scalar " : is_texture ? " texture " : " buffer ";
-            write(kind, type_name(argument.type.element_of()), " ", quoted(argument.name));
+            write(kind, type_name(argument.type.element_of()), " ", spelled(argument.name));
             if (argument.alignment.modulus > 1) {
                 write(" aligned(", argument.alignment.modulus, ", ", argument.alignment.remainder, ")");
             }
@@ -96,7 +96,7 @@ private:
 
     void visit(const hl::IntImm *op) override { write(op->type.bits() == 32 ? "" : annotation(op->type), op->value); }
     void visit(const hl::UIntImm *op) override { write(annotation(op->type), op->value); }
-    void visit(const hl::StringImm *op) override { write("(void *)", quoted(op->value)); }
+    void visit(const hl::StringImm *op) override { write("(void *)", spelled(op->value)); }
     void visit(const hl::FloatImm *op) override {
         uint64_t bits = 0;
         if (op->type.is_bfloat()) {
@@ -111,7 +111,7 @@ private:
         write("reinterpret<", type_name(op->type), ">((uint", op->type.bits(), ")", bits, ")");
     }
 
-    void visit(const hl::Variable *op) override { write(annotation(op->type), quoted(op->name)); }
+    void visit(const hl::Variable *op) override { write(annotation(op->type), spelled(op->name)); }
     void visit(const hl::Cast *op) override { write(type_name(op->type), "(", op->value, ")"); }
     void visit(const hl::Reinterpret *op) override { write("reinterpret<", type_name(op->type), ">(", op->value, ")"); }
     void visit(const hl::Add *op) override { write("(", op->a, " + ", op->b, ")"); }
@@ -133,13 +133,13 @@ private:
     void visit(const hl::Ramp *op) override { write("ramp(", op->base, ", ", op->stride, ", ", op->lanes, ")"); }
     void visit(const hl::Broadcast *op) override { write("x", op->lanes, "(", op->value, ")"); }
     void visit(const hl::Let *op) override {
-        write("(let ", quoted(op->name), " = ", op->value, " in ", op->body, ")");
+        write("(let ", spelled(op->name), " = ", op->value, " in ", op->body, ")");
     }
     void visit(const hl::Select *op) override {
         write("select(", op->condition, ", ", op->true_value, ", ", op->false_value, ")");
     }
     void visit(const hl::Load *op) override {
-        write("(", annotation(op->type), quoted(op->name), "[", op->index, "]");
+        write("(", annotation(op->type), spelled(op->name), "[", op->index, "]");
         if (!hl::is_const_one(op->predicate)) write(" if ", op->predicate);
         write(")");
     }
@@ -147,7 +147,7 @@ private:
         // The prefix keeps a user's function from passing for an intrinsic of the same name.
         bool is_math = false;
         for (const char *suffix : {"_f16", "_f32", "_f64"}) is_math |= hl::ends_with(op->name, suffix);
-        write(annotation(op->type), quoted(op->is_intrinsic() || is_math ? op->name : "extern:" + op->name));
+        write(annotation(op->type), spelled(op->is_intrinsic() || is_math ? op->name : "extern:" + op->name));
         write("(", op->args, ")");
     }
     void visit(const hl::Shuffle *op) override {
@@ -171,13 +171,13 @@ private:
         return "Unknown";
     }
 
-    void visit(const hl::LetStmt *op) override { write("let ", quoted(op->name), " = ", op->value, "\n", op->body); }
+    void visit(const hl::LetStmt *op) override { write("let ", spelled(op->name), " = ", op->value, "\n", op->body); }
     void visit(const hl::AssertStmt *op) override { write("assert(", op->condition, ", ", op->message, ")\n"); }
     void visit(const hl::Evaluate *op) override { write(op->value, "\n"); }
     void visit(const hl::Free *) override {}
     void visit(const hl::Prefetch *op) override { write(op->body); }
     void visit(const hl::ProducerConsumer *op) override {
-        write(op->is_producer ? "produce " : "consume ", quoted(op->name), " {\n", op->body, "}\n");
+        write(op->is_producer ? "produce " : "consume ", spelled(op->name), " {\n", op->body, "}\n");
     }
     void visit(const hl::Block *op) override {
         bool binds_a_name = op->first.as<hl::LetStmt>() || op->first.as<hl::Allocate>() || op->first.as<hl::Prefetch>();
@@ -185,7 +185,7 @@ private:
     }
     void visit(const hl::Store *op) override {
         if (!hl::is_const_one(op->predicate)) write("predicate (", op->predicate, ")\n");
-        write(quoted(op->name), "[", op->index, "] = ", op->value, "\n");
+        write(spelled(op->name), "[", op->index, "] = ", op->value, "\n");
     }
     void visit(const hl::IfThenElse *op) override {
         write("if (", op->condition, ") {\n", op->then_case, "}");
@@ -194,10 +194,10 @@ private:
     }
     void visit(const hl::For *op) override {
         hl::operator<<(out, op->for_type);
-        write(" (", quoted(op->name), ", ", op->min, ", ", extent_of(op, 0), ") {\n", op->body, "}\n");
+        write(" (", spelled(op->name), ", ", op->min, ", ", extent_of(op, 0), ") {\n", op->body, "}\n");
     }
     void visit(const hl::Allocate *op) override {
-        write("allocate ", quoted(op->name), "[", type_name(op->type));
+        write("allocate ", spelled(op->name), "[", type_name(op->type));
         if (op->padding) {
             write(" * (1");
             for (const Halide::Expr &extent : op->extents) write("*", extent);
@@ -210,8 +210,8 @@ private:
         write(op->body);
     }
     void visit(const hl::Atomic *op) override {
-        std::string mutex = op->mutex_name.empty() ? "" : ", " + quoted(op->mutex_name);
-        write("atomic (", quoted(op->producer_name), mutex, ") {\n", op->body, "}\n");
+        std::string mutex = op->mutex_name.empty() ? "" : ", " + spelled(op->mutex_name);
+        write("atomic (", spelled(op->producer_name), mutex, ") {\n", op->body, "}\n");
     }
 
     // Sylvite refuses these two, and says why.

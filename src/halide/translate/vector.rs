@@ -125,5 +125,6 @@ fn pick(from: Expr, count: i128, source: impl Fn(i128) -> i128) -> Result<Expr> 
         let missing = || Error::new(format!("this takes lane {wanted} of a vector of {available}"));
         u16::try_from(wanted).ok().filter(|&wanted| wanted < available).ok_or_else(missing)
     };
-    Ok(from.shuffle((0..lane_count(count)?).map(checked).collect::<Result<Vec<_>>>()?))
+    let lanes = (0..lane_count(count)?).map(checked).collect::<Result<Vec<_>>>()?;
+    Ok(if lanes.iter().copied().eq(0..available) { from } else { from.shuffle(lanes) })
 }
