@@ -1,1 +1,30 @@
-//! The passes.
+//! Sylvite's passes, and the manager that runs them.
+//!
+//! A pass turns one [`Kernel`](sylvite_ir::Kernel) into another that computes the same. This crate sees only the public
+//! API of [`sylvite_ir`], so whatever a built-in pass does, yours can do too: see [`pass!`].
+//!
+//! ```
+//! use sylvite_passes::{Context, Options, Registry};
+//!
+//! let kernel = sylvite_ir::parse("syl 1 kernel k(out: buffer<i32>, n: i32) { out[0] = n / 8 }")?.remove(0);
+//! let pipeline = Registry::default().pipeline(["powers-of-two"])?;
+//! let lowered = pipeline.run(kernel, &mut Context::new(&Options::default()), |_| Ok(()))?;
+//! assert!(lowered.to_string().contains("out[0] = n >> 3"));
+//! # Ok::<(), sylvite_ir::Error>(())
+//! ```
+
+pub mod analysis;
+mod feature;
+mod lower;
+mod optimise;
+mod options;
+mod pass;
+mod pipeline;
+mod registry;
+
+pub use feature::{Feature, Features};
+pub use options::{Bindings, Level, MAX_SHARED_BYTES, Options, ZeroInit};
+pub use pass::{Context, Contract, Pass};
+pub use pipeline::{Pipeline, Step};
+pub use registry::Registry;
+pub use sylvite_ir as ir;

@@ -1,0 +1,71 @@
+//! What the user and the target ask of the passes.
+
+use crate::{Feature, Features};
+
+/// The group-shared memory that Direct3D 12 gives a block.
+pub const MAX_SHARED_BYTES: u64 = 32 << 10;
+
+/// How hard to optimise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Level {
+    /// Lowering alone.
+    O0,
+    /// Also simplify arithmetic and reuse loads.
+    O1,
+    /// Also restructure loops.
+    #[default]
+    O2,
+}
+
+/// When to clear shared memory at the start of a block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ZeroInit {
+    /// Where it can be read before anything has written it.
+    #[default]
+    Auto,
+    /// Every shared allocation.
+    Always,
+    /// None.
+    Never,
+}
+
+/// How the host binds a kernel's buffers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Bindings {
+    /// As Halide's runtime does: each a typed, writable view, in argument order.
+    #[default]
+    Halide,
+    /// As the reflection says, which is whatever is fastest.
+    Native,
+}
+
+/// The settings of a compilation. The default is Shader Model 5.1 under Halide's runtime.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How hard to optimise.
+    pub level: Level,
+    /// When to clear shared memory.
+    pub zero_init: ZeroInit,
+    /// How the host binds buffers.
+    pub bindings: Bindings,
+    /// The shader model times ten. Anything below 60 means 5.1.
+    pub shader_model: u8,
+    /// Whether two buffer arguments may overlap. Halide itself assumes that they do not.
+    pub may_alias: bool,
+}
+
+impl Options {
+    /// The features that the shader model has, which passes therefore leave alone.
+    pub fn native(&self) -> Features {
+        use Feature::*;
+        Features::new(match self.shader_model {
+            ..60 => &[],
+            60..62 => &[Int64, WideDivision, WideConversions],
+            62.. => &[Int64, WideDivision, WideConversions, Int16, Float16],
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! The list of passes, and their standard order.
+
+use sylvite_ir::{Error, Result};
+
+use crate::Level::{self, O0, O1};
+use crate::lower::*;
+use crate::optimise::*;
+use crate::{Pass, Pipeline};
+
+/// Each pass with the least level that runs it. Their contracts say which other orders are possible.
+const STANDARD: &[(&dyn Pass, Level)] = &[
+    (&scalarize::Scalarize, O0),
+    (&predicates::Predicates, O0),
+    (&atomics::Atomics, O0),
+    (&byte_arrays::ByteArrays, O0),
+    (&intrinsics::Intrinsics, O0),
+    (&float_ops::FloatOps, O0),
+    (&zero_init::ZeroInit, O0),
+    (&dead_code::DeadCode, O1),
+    (&views::Views, O0),
+    (&shared_words::SharedWords, O0),
+    (&half_floats::HalfFloats, O0),
+    (&bools::Bools, O0),
+    (&narrow_ints::NarrowInts, O0),
+    (&powers_of_two::PowersOfTwo, O0),
+    (&euclid::Euclid, O0),
+    (&wide_division::WideDivision, O0),
+    (&wide_conversions::WideConversions, O0),
+    (&wide_ints::WideInts, O0),
+    (&dead_code::DeadCode, O0),
+];
+
+/// The passes that can be asked for by name. The default has the built-in ones.
+#[derive(Clone)]
+pub struct Registry {
+    standard: Vec<(&'static dyn Pass, Level)>,
+}
+
+impl Default for Registry {
+    fn default() -> Registry {
+        Registry { standard: STANDARD.to_vec() }
+    }
+}
+
+impl Registry {
+    /// Adds a pass, which the standard pipeline runs at every level just before the first run of the pass `before`.
+    pub fn insert(&mut self, pass: &'static dyn Pass, before: &str) -> Result<()> {
+        if self.find(pass.name()).is_ok() {
+            return Err(Error::new(format!("there is already a pass called `{}`", pass.name())));
+        }
+        let before = self.find(before)?.name();
+        let position = self.standard.iter().take_while(|(other, _)| other.name() != before).count();
+        self.standard.insert(position, (pass, O0));
+        Ok(())
+    }
+
+    /// Every pass once, in the order in which they first run.
+    pub fn passes(&self) -> Vec<&'static dyn Pass> {
+        let mut passes: Vec<&dyn Pass> = Vec::new();
+        for &(pass, _) in &self.standard {
+            if passes.iter().all(|seen| seen.name() != pass.name()) {
+                passes.push(pass);
+            }
+        }
+        passes
+    }
+
+    /// The pass with this name.
+    pub fn find(&self, name: &str) -> Result<&'static dyn Pass> {
+        let mut passes = self.standard.iter().map(|entry| entry.0);
+        let names = passes.clone().map(|pass| pass.name());
+        passes.find(|pass| pass.name() == name).ok_or_else(|| {
+            let error = Error::new(format!("there is no pass called `{name}`"));
+            error.with_help("`sylvite passes` lists them").suggesting(name, names)
+        })
+    }
+
+    /// The passes that lower any kernel for the printer, and optimise it at this level.
+    pub fn standard(&self, level: Level) -> Pipeline {
+        let passes = self.standard.iter().filter(|entry| entry.1 <= level).map(|entry| entry.0).collect();
+        Pipeline { passes, known: self.passes() }
+    }
+
+    /// The named passes, in that order.
+    pub fn pipeline(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Pipeline> {
+        let passes = names.into_iter().map(|name| self.find(name.as_ref())).collect::<Result<_>>()?;
+        Ok(Pipeline { passes, known: self.passes() })
+    }
+}
