@@ -142,8 +142,11 @@ impl EntryNames {
         let stem = outermost_loop.replace('$', "_");
         let requests = self.requests.entry(stem.clone()).or_default();
         loop {
-            let name =
-                if *requests == 0 { identifier(outermost_loop) } else { identifier(&format!("{stem}${requests}")) };
+            let name = if *requests == 0 {
+                identifier(&format!("kernel_{outermost_loop}"))
+            } else {
+                identifier(&format!("kernel_{stem}${requests}"))
+            };
             *requests += 1;
             if self.taken.insert(name.clone()) {
                 return name;
@@ -152,8 +155,9 @@ impl EntryNames {
     }
 }
 
-fn identifier(name: &str) -> String {
-    let mut text = String::from("_kernel_");
+/// A name as Halide spells it in C and in shaders.
+pub(crate) fn identifier(name: &str) -> String {
+    let mut text = String::from(if name.starts_with(|c: char| c.is_ascii_alphanumeric()) { "_" } else { "" });
     for byte in name.bytes() {
         match byte {
             b'.' | b'_' => text.push('_'),

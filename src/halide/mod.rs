@@ -31,6 +31,7 @@ mod version;
 
 use sylvite_ir::{Error, Kernel, Result};
 
+pub(crate) use host::identifier;
 pub use version::HalideVersion;
 
 /// What [`import`] found.

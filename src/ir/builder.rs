@@ -115,6 +115,11 @@ impl Builder {
         id
     }
 
+    /// Sets the arguments and their order.
+    pub fn set_params(&self, params: Vec<Param>) {
+        self.kernel.borrow_mut().params = params;
+    }
+
     /// Changes a scalar argument.
     pub fn edit_uniform(&self, id: UniformId, edit: impl FnOnce(&mut Uniform)) {
         edit(&mut self.kernel.borrow_mut().uniforms[id]);

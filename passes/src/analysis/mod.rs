@@ -5,4 +5,4 @@ mod transfer;
 mod uniformity;
 
 pub use facts::Facts;
-pub use uniformity::block_uniform;
+pub use uniformity::{block_uniform, varying_memories};

@@ -1,7 +1,7 @@
 //! Which values are the same for every thread of a block.
 
 use rustc_hash::FxHashSet;
-use sylvite_ir::{Kernel, Node, Stmt, Value, ValueMap};
+use sylvite_ir::{Kernel, MemoryId, Node, Stmt, Value, ValueMap};
 
 /// For each value, whether all the threads of a block that compute it get the same. A load does if its index does and
 /// the kernel never writes that memory.
@@ -37,4 +37,11 @@ pub fn block_uniform(kernel: &Kernel) -> ValueMap<bool> {
         }
     }
     uniform
+}
+
+/// The memories that the kernel writes, or that the threads of a block may read at different places.
+pub fn varying_memories(kernel: &Kernel) -> FxHashSet<MemoryId> {
+    let uniform = block_uniform(kernel);
+    let varies = |stmt: &Stmt| stmt.writes().is_some() || stmt.operands().iter().any(|&operand| !uniform[operand]);
+    kernel.stmts().filter(|(_, stmt)| varies(stmt)).filter_map(|(_, stmt)| Some(stmt.place()?.memory)).collect()
 }

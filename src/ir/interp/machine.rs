@@ -1,5 +1,6 @@
 //! Running a flattened kernel, block by block and thread by thread.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -9,7 +10,8 @@ use super::program::{Instruction, Program};
 use super::{Buffer, Dispatch, storage};
 use crate::limits::MAX_BLOCK_BYTES;
 use crate::{
-    Const, Error, Kernel, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId, Type, Value, eval,
+    Const, Error, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId, Type,
+    Value, eval,
 };
 
 const UNDEFINED_BYTE: u8 = 0xa5;
@@ -27,6 +29,13 @@ pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Ch
         }
     }
     outcome
+}
+
+pub fn measure(kernel: &Kernel, dispatch: &Dispatch) -> Result<BTreeMap<MemoryId, u32>> {
+    check_arguments(kernel, dispatch)?;
+    let (program, memories) = (&Program::of(kernel), kernel.memories().map(|_| Buffer::default()).collect());
+    let state = Machine { kernel, program, memories, checker: None, steps_left: u64::MAX }.prepare(dispatch)?;
+    Ok(kernel.memories().map(|(id, memory)| (id, state.length_of(memory, program))).collect())
 }
 
 fn check_arguments(kernel: &Kernel, dispatch: &Dispatch) -> Result<()> {
@@ -65,6 +74,16 @@ struct State {
     block_size: usize,
     counter: usize,
     registers: Vec<Const>,
+}
+
+impl State {
+    fn length_of(&self, memory: &Memory, program: &Program) -> u32 {
+        match memory.size {
+            Size::Dynamic(size) => self.registers[program.register[size]].as_int().max(0) as u32,
+            Size::Fixed(length) => length,
+            Size::Unknown => 0,
+        }
+    }
 }
 
 struct Machine<'a> {
@@ -136,12 +155,10 @@ impl Machine<'_> {
         self.resume(&mut state, program.prologue)?;
 
         for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
-            let length = match memory.size {
-                _ if memory.space.is_argument() => continue,
-                Size::Dynamic(size) => state.registers[program.register[size]].as_int().max(0) as u64,
-                Size::Fixed(length) => length.into(),
-                Size::Unknown => 0,
-            };
+            if memory.space.is_argument() {
+                continue;
+            }
+            let length = u64::from(state.length_of(memory, program));
             let copies = if memory.space == Space::Private { block_size } else { 1 };
             contents.bytes = vec![0; reserve(length * u64::from(memory.element.bytes()), copies)?];
         }

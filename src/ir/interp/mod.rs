@@ -14,7 +14,9 @@ mod storage;
 pub use checker::{Fault, Finding, Thread, Witness};
 pub use dispatch::{Buffer, Dispatch, Element};
 
-use crate::{Kernel, Result};
+use std::collections::BTreeMap;
+
+use crate::{Kernel, MemoryId, Result};
 
 /// Runs a valid kernel, leaving its results in the dispatch's buffers.
 pub fn run(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<()> {
@@ -27,4 +29,9 @@ pub fn check(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<Vec<Finding>> {
     let mut checker = checker::Checker::default();
     machine::execute(kernel, dispatch, Some(&mut checker))?;
     Ok(checker.findings)
+}
+
+/// Checks that a dispatch fits a kernel, and gives the number of elements that each allocation then has.
+pub fn allocation_lengths(kernel: &Kernel, dispatch: &Dispatch) -> Result<BTreeMap<MemoryId, u32>> {
+    machine::measure(kernel, dispatch)
 }

@@ -50,3 +50,18 @@ pub fn member(ty: Scalar, member: &str) -> Result<Const> {
             .with_help("after `::`, write `inf`, `neg_inf`, `nan`, or the bits in hexadecimal")),
     }
 }
+
+impl Const {
+    /// Reads a number, `true`, `false`, `inf`, `-inf` or `nan` as a value of type `ty`.
+    pub fn parse(ty: Scalar, text: &str) -> Result<Const> {
+        let parsed = match text {
+            "true" | "1" if ty == Scalar::Bool => Ok(true.into()),
+            "false" | "0" if ty == Scalar::Bool => Ok(false.into()),
+            "inf" | "nan" => member(ty, text),
+            "-inf" => member(ty, "neg_inf"),
+            _ => Literal::new(text.strip_prefix('-').unwrap_or(text), text.starts_with('-'), Span::default())
+                .resolve(Some(ty)),
+        };
+        parsed.ok().filter(|value| value.ty() == ty).ok_or_else(|| Error::new(format!("`{text}` is not a valid {ty}")))
+    }
+}

@@ -1,0 +1,60 @@
+//! The command line. A program with passes of its own gets all of it by calling [`main`].
+
+mod compile;
+mod failure;
+mod files;
+mod halide;
+mod npy;
+mod passes;
+mod run;
+mod settings;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use sylvite_passes::Registry;
+
+use failure::Failure;
+
+/// Compiles Halide's lowered GPU IR to HLSL for Direct3D 12.
+#[derive(Parser)]
+#[command(name = "sylvite", version, after_help = EXIT_STATUSES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 on success; 1 for bad input, a finding or a missing tool; 2 for a bad command line.";
+
+#[derive(Subcommand)]
+enum Command {
+    Compile(compile::Compile),
+    Halide(halide::Halide),
+    Header(halide::Header),
+    HalideAdapter(halide::BuildAdapter),
+    HalideModule(halide::CompileModule),
+    Opt(compile::Opt),
+    Passes(passes::Passes),
+    Run(run::Run),
+}
+
+/// Runs the command line of this process with these passes.
+pub fn main(registry: Registry) -> ExitCode {
+    let done = |outcome: Result<(), Failure>| outcome.map(|()| ExitCode::SUCCESS);
+    let outcome = match Cli::parse().command {
+        Command::Compile(command) => done(command.run(&registry)),
+        Command::Halide(command) => command.run(&registry),
+        Command::Header(command) => done(command.run()),
+        Command::HalideAdapter(command) => done(command.run()),
+        Command::HalideModule(mut command) => done(command.run(&registry)),
+        Command::Opt(command) => done(command.run(&registry)),
+        Command::Passes(command) => done(command.run(&registry)),
+        Command::Run(command) => done(command.run(&registry)),
+    };
+    outcome.unwrap_or_else(|failure| {
+        failure.show();
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,85 @@
+//! The flags that say how to compile.
+
+use clap::ValueEnum;
+use sylvite_passes::{Bindings, Level, Registry, ZeroInit};
+
+use super::failure::Failure;
+use crate::Compiler;
+use crate::target::Target;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ZeroInitFlag {
+    /// Where it can be read before anything has written it
+    Auto,
+    /// Every shared allocation
+    Always,
+    /// None
+    Never,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum BindingsFlag {
+    /// As Halide's runtime binds them
+    Halide,
+    /// The fastest views, for a host that follows the reflection
+    Native,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Compilation")]
+pub struct Settings {
+    /// A Halide target string, such as `hlsl_sm62` [default: Shader Model 5.1]
+    #[arg(long, value_name = "TARGET")]
+    pub target: Option<Target>,
+    /// 0 only lowers, 1 also simplifies and reuses loads, 2 also restructures loops
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=2))]
+    level: u8,
+    /// When to clear shared memory
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    zero_init: ZeroInitFlag,
+    /// How the host binds buffers
+    #[arg(long, value_name = "KIND", default_value = "halide")]
+    bindings: BindingsFlag,
+    /// Allow for buffer arguments that overlap, which Halide itself does not
+    #[arg(long)]
+    may_alias: bool,
+    /// Run these passes in place of the standard ones
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    passes: Option<Vec<String>>,
+    /// Leave these passes out
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    disable_pass: Vec<String>,
+}
+
+impl Settings {
+    /// The compiler for the `--target` flag.
+    pub fn compiler(&self, registry: &Registry) -> Result<Compiler, Failure> {
+        self.compiler_for(&self.target.clone().unwrap_or_default(), registry)
+    }
+
+    pub fn compiler_for(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
+        let mut compiler = Compiler::new(target);
+        let options = &mut compiler.options;
+        options.level = [Level::O0, Level::O1, Level::O2][usize::from(self.level)];
+        options.may_alias = self.may_alias;
+        options.zero_init = match self.zero_init {
+            ZeroInitFlag::Auto => ZeroInit::Auto,
+            ZeroInitFlag::Always => ZeroInit::Always,
+            ZeroInitFlag::Never => ZeroInit::Never,
+        };
+        options.bindings = match self.bindings {
+            BindingsFlag::Halide => Bindings::Halide,
+            BindingsFlag::Native => Bindings::Native,
+        };
+        let mut names: Vec<&str> = match &self.passes {
+            Some(names) => names.iter().map(String::as_str).filter(|name| !name.is_empty()).collect(),
+            None => registry.standard(options.level).passes().iter().map(|pass| pass.name()).collect(),
+        };
+        for disabled in &self.disable_pass {
+            let disabled = registry.find(disabled)?.name();
+            names.retain(|&name| name != disabled);
+        }
+        compiler.pipeline = Some(registry.pipeline(names)?);
+        Ok(compiler)
+    }
+}

@@ -1,0 +1,85 @@
+//! From kernels to a module of HLSL.
+
+use rayon::prelude::*;
+use sylvite_ir::{Kernel, Result};
+use sylvite_passes::{Context, Options, Pipeline, Registry, Step};
+
+use crate::reflect::{KernelInfo, Reflection};
+use crate::target::Target;
+use crate::{hlsl, runtime_limits};
+
+/// One HLSL source with an entry for each kernel, and what a host needs to dispatch them.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Module {
+    /// The source.
+    pub hlsl: String,
+    /// The interface of each kernel.
+    pub reflection: Reflection,
+}
+
+/// The settings and passes of a compilation.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Compiler {
+    /// What the passes and the printer are asked for.
+    pub options: Options,
+    /// The passes to run. `None` is the standard pipeline at the options' level.
+    pub pipeline: Option<Pipeline>,
+}
+
+/// Sees each pass run on the kernel at some position in the module. Kernels compile in parallel.
+pub(crate) type Observer<'o> = &'o (dyn Fn(usize, &Step) -> Result<()> + Sync);
+
+impl Compiler {
+    /// A compiler for a target's shader model, with the default options.
+    pub fn new(target: &Target) -> Compiler {
+        let mut options = Options::default();
+        options.shader_model = target.shader_model();
+        Compiler { options, pipeline: None }
+    }
+
+    /// Compiles kernels, in parallel, into one module. The error is that of the first kernel that has one.
+    pub fn compile(&self, kernels: &[Kernel]) -> Result<Module> {
+        self.compile_observed(kernels, &|_, _| Ok(()))
+    }
+
+    pub(crate) fn compile_observed(&self, kernels: &[Kernel], observe: Observer) -> Result<Module> {
+        kernels.iter().try_for_each(|kernel| runtime_limits::check_signature(kernel, &self.options))?;
+        self.print(&self.lower(kernels, observe)?)
+    }
+
+    /// Runs the passes alone.
+    pub(crate) fn lower(&self, kernels: &[Kernel], observe: Observer) -> Result<Vec<Kernel>> {
+        let pipeline = self.pipeline.clone().unwrap_or_else(|| Registry::default().standard(self.options.level));
+        in_parallel(kernels, |position, kernel| {
+            kernel.verify()?;
+            let lowered =
+                pipeline.run(kernel.clone(), &mut Context::new(&self.options), |step| observe(position, step))?;
+            lowered.verify().map_err(|error| error.with_help("a pass has made invalid IR; --verify-each names it"))?;
+            Ok(lowered)
+        })
+    }
+
+    /// Prints kernels that are fully lowered.
+    pub(crate) fn print(&self, lowered: &[Kernel]) -> Result<Module> {
+        let entries = hlsl::entry_names(lowered)?;
+        let printed = in_parallel(lowered, |position, kernel| {
+            runtime_limits::check_memory(kernel, &self.options)?;
+            let info = KernelInfo::of(kernel, &self.options);
+            Ok((hlsl::Shader::print(kernel, &info, &self.options, &entries, position)?, info))
+        })?;
+        let (shaders, infos): (Vec<_>, Vec<_>) = printed.into_iter().unzip();
+        Ok(Module { hlsl: hlsl::module(&shaders, &self.options), reflection: Reflection::new(infos, &self.options) })
+    }
+}
+
+fn in_parallel<T: Send>(kernels: &[Kernel], work: impl Fn(usize, &Kernel) -> Result<T> + Sync) -> Result<Vec<T>> {
+    // A lone kernel is not worth starting threads for.
+    if let [only] = kernels {
+        return Ok(vec![work(0, only)?]);
+    }
+    let results: Vec<Result<T>> =
+        kernels.par_iter().enumerate().map(|(position, kernel)| work(position, kernel)).collect();
+    results.into_iter().collect()
+}

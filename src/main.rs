@@ -1,0 +1,5 @@
+//! The `sylvite` program.
+
+fn main() -> std::process::ExitCode {
+    sylvite::cli::main(Default::default())
+}
