@@ -21,11 +21,13 @@ pub mod codegen;
 mod compiler;
 mod device;
 mod execute;
+pub mod fuzz;
 pub mod halide;
 mod hlsl;
 pub mod reflect;
 mod runtime_limits;
 pub mod target;
+pub mod validate;
 
 pub use compiler::{Compiler, Module};
 #[doc(hidden)]

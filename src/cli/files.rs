@@ -24,6 +24,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// Every kernel of a file that shows what wrote it.
+    pub fn at(file: &Path) -> Input {
+        Input { file: file.into(), halide_version: None, kernel: None }
+    }
+
     /// The text and its kernels, of which there is at least one. Shows the importer's warnings.
     pub fn read(&self) -> Result<(Source, Vec<Kernel>), Failure> {
         let source = read_source(&self.file)?;

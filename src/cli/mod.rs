@@ -3,11 +3,15 @@
 mod compile;
 mod failure;
 mod files;
+mod fuzz;
 mod halide;
 mod npy;
 mod passes;
+mod progress;
+mod reduce;
 mod run;
 mod settings;
+mod tools;
 mod watch;
 
 use std::process::ExitCode;
@@ -38,6 +42,8 @@ enum Command {
     Opt(compile::Opt),
     Passes(passes::Passes),
     Run(run::Run),
+    Fuzz(fuzz::Fuzz),
+    Reduce(reduce::Reduce),
 }
 
 /// Runs the command line of this process with these passes.
@@ -52,6 +58,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Opt(command) => done(command.run(&registry)),
         Command::Passes(command) => done(command.run(&registry)),
         Command::Run(command) => done(command.run(&registry)),
+        Command::Fuzz(command) => command.run(&registry),
+        Command::Reduce(command) => done(command.run(&registry)),
     };
     outcome.unwrap_or_else(|failure| {
         failure.show();

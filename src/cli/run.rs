@@ -1,6 +1,6 @@
 //! `sylvite run`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sylvite_ir::interp::{self, Buffer, Dispatch, Finding};
 use sylvite_ir::{Const, Error, GridLoop, Kernel, Param};
@@ -10,7 +10,7 @@ use super::failure::{Failure, Source};
 use super::files::{self, Input};
 use super::npy;
 use super::settings::Settings;
-use crate::device::{Dxc, Vulkan};
+use super::tools::VulkanArgs;
 use crate::execute::{self, Backend};
 
 /// The most elements in a buffer, as in Direct3D's typed views.
@@ -53,12 +53,8 @@ pub struct Run {
     /// How many instructions the interpreter may run
     #[arg(long, value_name = "N", default_value_t = sylvite_ir::limits::MAX_STEPS)]
     max_steps: u64,
-    /// The `dxc` program or its library [default: SYLVITE_DXC, then PATH]
-    #[arg(long, value_name = "PATH")]
-    dxc: Option<PathBuf>,
-    /// Part of a Vulkan device's name [default: a real GPU if there is one]
-    #[arg(long, value_name = "NAME")]
-    device: Option<String>,
+    #[command(flatten)]
+    vulkan: VulkanArgs,
     #[command(flatten)]
     settings: Settings,
 }
@@ -79,7 +75,7 @@ impl Run {
         if self.on == Machine::Interpreter {
             interp::run(&kernel, &mut dispatch).map_err(placed)?;
         } else {
-            let (dxc, vulkan) = (Dxc::find(self.dxc.as_deref())?, Vulkan::open(self.device.as_deref())?);
+            let (dxc, vulkan) = self.vulkan.open()?;
             let compiler = self.settings.compiler(registry)?;
             execute::run(&compiler, &kernel, &mut dispatch, Backend::Vulkan(&dxc, &vulkan)).map_err(
                 |error| match error {

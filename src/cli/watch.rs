@@ -10,6 +10,7 @@ use sylvite_passes::Step;
 use super::failure::{Failure, Source};
 use super::files;
 use crate::compiler::Observer;
+use crate::validate::Validator;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Seeing the passes")]
@@ -20,6 +21,9 @@ pub struct Watch {
     /// Write the input and the IR after every pass to DIR/KERNEL/NN-PASS.syl
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
+    /// Verify and interpret the IR after every pass, and name the first that changes its behaviour
+    #[arg(long)]
+    verify_each: bool,
 }
 
 /// What has been seen of one kernel. Kernels compile in parallel, so it is shown afterwards, in order.
@@ -27,6 +31,7 @@ pub struct Watch {
 struct Record {
     printed: String,
     dumps: Vec<(String, String)>,
+    validator: Option<Validator>,
 }
 
 impl Watch {
@@ -42,7 +47,9 @@ impl Watch {
             records[position].lock().map_or(Ok(()), |mut record| self.observe(step, &mut record))
         });
         for (kernel, record) in kernels.iter().zip(records) {
-            self.show(kernel, &record.into_inner().unwrap_or_default())?;
+            let record = record.into_inner().unwrap_or_default();
+            record.validator.iter().filter_map(Validator::caveat).for_each(|caveat| source.warning(caveat).show());
+            self.show(kernel, &record)?;
         }
         outcome.map_err(|error| source.error(error))
     }
@@ -58,6 +65,9 @@ impl Watch {
                 record.dumps.push(("00-input.syl".into(), print([step.before])));
             }
             record.dumps.push((format!("{number:02}-{pass}.syl"), dump()));
+        }
+        if self.verify_each {
+            record.validator.get_or_insert_with(|| Validator::new(step.before)).check(step)?;
         }
         Ok(())
     }

@@ -71,6 +71,6 @@ impl Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that a finished program printed.
-fn printed(output: &std::process::Output) -> String {
+pub fn printed(output: &std::process::Output) -> String {
     String::from_utf8_lossy(&[&output.stdout[..], &output.stderr[..]].concat()).into_owned()
 }

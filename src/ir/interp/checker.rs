@@ -129,6 +129,7 @@ impl Cell {
 #[derive(Default)]
 pub struct Checker {
     pub findings: Vec<Finding>,
+    pub reached: FxHashSet<StmtId>,
     reported: FxHashSet<(StmtId, Fault)>,
     arguments: FxHashMap<(MemoryId, usize), Cell>,
     allocations: FxHashMap<(MemoryId, usize), Cell>,
@@ -153,6 +154,7 @@ impl Checker {
     }
 
     pub fn out_of_bounds(&mut self, stmt: StmtId, memory: &Memory, coordinates: &[i32], at: Witness) {
+        self.reached.insert(stmt);
         self.report(stmt, Fault::OutOfBounds, at, None, || {
             format!("out of bounds: {} accesses `{}{coordinates:?}`", at.thread, memory.name)
         });
@@ -160,6 +162,7 @@ impl Checker {
 
     pub fn access(&mut self, access: &Access) {
         let Access { memory, effect, by, .. } = *access;
+        self.reached.insert(access.stmt);
         let epoch = if memory.space == Space::Shared { self.shared_epoch } else { self.device_epoch };
         let now = Touch { by, epoch };
         let cells = if memory.space.is_argument() { &mut self.arguments } else { &mut self.allocations };

@@ -60,6 +60,14 @@ impl Buffer {
         Buffer { bytes, shape }
     }
 
+    /// A buffer of any shape that holds `pattern` over and over. It is empty if `pattern` is.
+    pub fn repeating(pattern: &[Const], shape: Vec<u32>) -> Buffer {
+        let count: usize = shape.iter().map(|&extent| extent as usize).product();
+        let mut bytes = Buffer::of(pattern.iter().copied()).bytes.repeat(count.div_ceil(pattern.len().max(1)));
+        bytes.truncate(count * pattern.first().map_or(0, |first| first.ty().bytes() as usize));
+        Buffer { bytes, shape }
+    }
+
     /// The contents, read as `ty`.
     pub fn elements(&self, ty: Scalar) -> impl Iterator<Item = Const> {
         self.bytes.chunks_exact(ty.bytes() as usize).map(move |bytes| Const::from_bytes(ty, bytes))
@@ -78,6 +86,8 @@ pub struct Dispatch {
     pub scalars: BTreeMap<String, Const>,
     /// The buffer and texture arguments.
     pub buffers: BTreeMap<String, Buffer>,
+    /// Buffers that overlap another of the same type exactly. Their accesses go to the buffer that they map to.
+    pub aliases: BTreeMap<String, String>,
     /// How many instructions to run before giving up.
     pub max_steps: u64,
 }
@@ -91,6 +101,7 @@ impl Dispatch {
             threads: counts(&kernel.grid.threads),
             scalars: BTreeMap::new(),
             buffers: BTreeMap::new(),
+            aliases: BTreeMap::new(),
             max_steps: MAX_STEPS,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use la_arena::ArenaMap;
 use smallvec::SmallVec;
 
 use super::checker::{Access, Checker, Effect, Thread, Witness};
@@ -16,13 +17,15 @@ use crate::{
 
 const UNDEFINED_BYTE: u8 = 0xa5;
 
-pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Checker>) -> Result<()> {
+/// Returns how many steps it took.
+pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Checker>) -> Result<u64> {
     check_arguments(kernel, dispatch)?;
     let program = Program::of(kernel);
     let take = |name: &str| dispatch.buffers.get_mut(name).map(std::mem::take).unwrap_or_default();
     let memories = kernel.memories().map(|(_, memory)| memory.name.as_str()).map(take).collect();
-    let mut machine = Machine { kernel, program: &program, memories, checker, steps_left: dispatch.max_steps };
-    let outcome = machine.dispatch(dispatch);
+    let homes = homes(kernel, dispatch);
+    let mut machine = Machine { kernel, program: &program, memories, homes, checker, steps_left: dispatch.max_steps };
+    let outcome = machine.dispatch(dispatch).map(|()| dispatch.max_steps - machine.steps_left);
     for ((_, memory), contents) in kernel.memories().zip(machine.memories) {
         if memory.space.is_argument() {
             dispatch.buffers.insert(memory.name.clone(), contents);
@@ -34,8 +37,18 @@ pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Ch
 pub fn measure(kernel: &Kernel, dispatch: &Dispatch) -> Result<BTreeMap<MemoryId, u32>> {
     check_arguments(kernel, dispatch)?;
     let (program, memories) = (&Program::of(kernel), kernel.memories().map(|_| Buffer::default()).collect());
-    let state = Machine { kernel, program, memories, checker: None, steps_left: u64::MAX }.prepare(dispatch)?;
+    let homes = homes(kernel, dispatch);
+    let state = Machine { kernel, program, memories, homes, checker: None, steps_left: u64::MAX }.prepare(dispatch)?;
     Ok(kernel.memories().map(|(id, memory)| (id, state.length_of(memory, program))).collect())
+}
+
+/// The memory whose bytes each memory has: itself, unless it is an alias.
+fn homes(kernel: &Kernel, dispatch: &Dispatch) -> ArenaMap<MemoryId, MemoryId> {
+    let named = |name: &String| kernel.memories().find(|(_, memory)| memory.name == *name).map(|(id, _)| id);
+    kernel
+        .memories()
+        .map(|(id, memory)| (id, dispatch.aliases.get(&memory.name).and_then(named).unwrap_or(id)))
+        .collect()
 }
 
 fn check_arguments(kernel: &Kernel, dispatch: &Dispatch) -> Result<()> {
@@ -90,6 +103,7 @@ struct Machine<'a> {
     kernel: &'a Kernel,
     program: &'a Program<'a>,
     memories: Vec<Buffer>,
+    homes: ArenaMap<MemoryId, MemoryId>,
     checker: Option<&'a mut Checker>,
     steps_left: u64,
 }
@@ -256,7 +270,8 @@ impl Machine<'_> {
                 state.registers[register] = Const::from_bits(ty, 0);
             }
             let Some(bytes) = self.locate(state, id, place, lane, stored) else { continue };
-            let contents = &mut self.memories[place.memory.into_raw().into_u32() as usize].bytes[bytes.clone()];
+            let contents =
+                &mut self.memories[self.homes[place.memory].into_raw().into_u32() as usize].bytes[bytes.clone()];
             let before = storage::read(contents, stored, ty);
             let (effect, after) = match *stmt {
                 Stmt::Store { .. } => (Effect::Write { changes: operand != before }, operand),
@@ -272,7 +287,7 @@ impl Machine<'_> {
             }
             if let Some(checker) = &mut self.checker {
                 let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
-                checker.access(&Access { stmt: id, id: place.memory, memory, bytes, effect, by });
+                checker.access(&Access { stmt: id, id: self.homes[place.memory], memory, bytes, effect, by });
             }
         }
     }
@@ -285,7 +300,7 @@ impl Machine<'_> {
         }
         let coordinates: SmallVec<[i32; 4]> = place.coordinates.iter().map(|&at| of(at).bits() as i32).collect();
         let (memory, contents) =
-            (&self.kernel[place.memory], &self.memories[place.memory.into_raw().into_u32() as usize]);
+            (&self.kernel[place.memory], &self.memories[self.homes[place.memory].into_raw().into_u32() as usize]);
         let (copy, copies) = if memory.space == Space::Private { (state.rank, state.block_size) } else { (0, 1) };
         let length = contents.bytes.len() / copies;
         let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);

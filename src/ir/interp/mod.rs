@@ -14,21 +14,40 @@ mod storage;
 pub use checker::{Fault, Finding, Thread, Witness};
 pub use dispatch::{Buffer, Dispatch, Element};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use crate::{Kernel, MemoryId, Result};
+use rustc_hash::FxBuildHasher;
+
+use crate::{Kernel, MemoryId, Result, StmtId};
 
 /// Runs a valid kernel, leaving its results in the dispatch's buffers.
 pub fn run(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<()> {
-    machine::execute(kernel, dispatch, None)
+    machine::execute(kernel, dispatch, None).map(drop)
 }
 
 /// Like [`run`], and also finds data races, reads of uninitialised memory, accesses out of bounds and divergent
 /// barriers. Each statement is reported once for each kind of fault.
 pub fn check(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<Vec<Finding>> {
+    trace(kernel, dispatch).map(|trace| trace.findings)
+}
+
+/// What a checked run met.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The undefined behaviour, as [`check`] gives it.
+    pub findings: Vec<Finding>,
+    /// The accesses that some thread made, in bounds or out.
+    pub reached: HashSet<StmtId, FxBuildHasher>,
+    /// How many instructions ran.
+    pub steps: u64,
+}
+
+/// Like [`check`], and also tells how much of the kernel the dispatch exercised.
+pub fn trace(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<Trace> {
     let mut checker = checker::Checker::default();
-    machine::execute(kernel, dispatch, Some(&mut checker))?;
-    Ok(checker.findings)
+    let steps = machine::execute(kernel, dispatch, Some(&mut checker))?;
+    Ok(Trace { findings: checker.findings, reached: checker.reached, steps })
 }
 
 /// Checks that a dispatch fits a kernel, and gives the number of elements that each allocation then has.

@@ -1,0 +1,110 @@
+//! Judging a shard's cases on several threads, in order.
+//!
+//! A case depends on its seed and its number alone, so neither the number of threads nor an interruption changes what a
+//! campaign finds.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::Duration;
+
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+
+use super::case::Case;
+use super::dice::Dice;
+use super::ledger::{Ledger, Shard};
+use super::oracle::Oracle;
+use super::tester::{Finding, Outcome, Tester, Verdict};
+
+/// Cases handed out ahead for each thread, so that a slow one does not stall the others.
+const LOOKAHEAD: usize = 16;
+
+/// The cases of one campaign.
+#[derive(Clone)]
+pub struct Cases {
+    pub tester: Arc<Tester>,
+    oracle: Oracle,
+    seed: u64,
+}
+
+impl Cases {
+    pub fn number(&self, number: u64) -> Case {
+        // Neighbouring seeds of the generator give streams that overlap, so both numbers are scrambled.
+        let scramble = |seed| fastrand::Rng::with_seed(seed).u64(..);
+        let dice = Dice::new(&[], scramble(scramble(self.seed) ^ number));
+        Case::roll(&dice, self.oracle.profile(), self.oracle.shader_models(), self.tester.registry())
+    }
+}
+
+/// A case that has been judged.
+pub struct Judged {
+    pub number: u64,
+    pub outcome: Outcome,
+    /// Whether a thread is still stuck in it.
+    pub timed_out: bool,
+}
+
+/// The rest of a shard, case by case.
+pub struct Campaign {
+    pub cases: Cases,
+    pool: ThreadPool,
+    shard: Shard,
+    positions: std::ops::Range<u64>,
+    pending: VecDeque<(u64, Receiver<Outcome>)>,
+    patience: Duration,
+}
+
+impl Campaign {
+    /// Goes on from where `ledger` stands until the shard has done `goal` cases. Zero `jobs` means one for each core.
+    pub fn resume(
+        tester: Tester,
+        ledger: &Ledger,
+        goal: u64,
+        jobs: usize,
+        patience: Duration,
+    ) -> Result<Campaign, ThreadPoolBuildError> {
+        let cases = Cases { tester: Arc::new(tester), oracle: ledger.oracle, seed: ledger.seed };
+        let pool = ThreadPoolBuilder::new().num_threads(jobs).stack_size(8 << 20).build()?;
+        Ok(Campaign {
+            cases,
+            pool,
+            shard: ledger.shard,
+            positions: ledger.done..goal,
+            pending: VecDeque::new(),
+            patience,
+        })
+    }
+
+    fn hand_out(&mut self) {
+        let room = LOOKAHEAD * self.pool.current_num_threads() - self.pending.len();
+        for number in self.positions.by_ref().take(room).map(|position| self.shard.case_number(position)) {
+            let ((sender, receiver), cases) = (sync_channel(1), self.cases.clone());
+            self.pool.spawn_fifo(move || _ = sender.send(cases.tester.test(&cases.number(number))));
+            self.pending.push_back((number, receiver));
+        }
+    }
+}
+
+impl Iterator for Campaign {
+    type Item = Judged;
+
+    fn next(&mut self) -> Option<Judged> {
+        self.hand_out();
+        let (number, receiver) = self.pending.pop_front()?;
+        let answer = receiver.recv_timeout(self.patience);
+        let timed_out = answer.is_err();
+        let outcome = answer.unwrap_or_else(|_| {
+            let detail = format!("there was no answer in {}", humantime::format_duration(self.patience));
+            let verdict = Verdict::Failed(Finding { cause: "a case does not finish".into(), detail });
+            Outcome { verdict, fired: Default::default() }
+        });
+        Some(Judged { number, outcome, timed_out })
+    }
+}
+
+impl Drop for Campaign {
+    /// A process that exits while threads are inside a driver may crash in its destructors.
+    fn drop(&mut self) {
+        _ = self.pending.drain(..).try_for_each(|(_, receiver)| receiver.recv_timeout(self.patience).map(drop));
+    }
+}

@@ -1,0 +1,122 @@
+//! The shapes that optimisations look for, which chance alone would seldom make.
+
+use sylvite_ir::{Expr, Op, Scalar, Space, Type};
+
+use super::arrays::{Access, COMMON_LENGTH};
+use super::{Counter, Generator};
+
+/// Iterations in the longest loop: enough for two rounds of an unrolled body, and some left over.
+const LONGEST: u32 = 20;
+
+/// Arrays past which no scan adds another, since the runtime binds only so many.
+const ENOUGH_ARRAYS: usize = 6;
+
+impl<'b> Generator<'b> {
+    /// A loop whose iterations each load what an earlier one stored.
+    pub fn scan(&mut self) {
+        if self.arrays.len() >= ENOUGH_ARRAYS {
+            return self.load();
+        }
+        let (b, dice) = (self.b, self.dice);
+        let array = self.declare(Space::Buffer, Some(self.scalar()), LONGEST, Access::Own);
+        let (ty, lag, last) = (self.access_type(array), dice.pick(&[1, 1, 1, 2, 0]), dice.below(LONGEST));
+        let index = b.var(Scalar::I32).named("i");
+        let end =
+            if dice.one_in(3) { index.like(last) } else { self.argument(format!("end{}", self.arrays.len()), last) };
+        let slot = if dice.one_in(6) { |at: Expr<'b>| at.like(LONGEST - 1) - at } else { |at| at };
+
+        let outer_values = self.pool.len();
+        b.begin_region();
+        self.counters.push(Counter { value: index, bound: LONGEST });
+        let previous = b.load(self.own_place(array, ty, slot(index - lag)), ty);
+        self.load();
+        let interrupt = |generator: &mut Self| {
+            if generator.budget > 0 && dice.one_in(4) {
+                generator.stmt();
+            }
+        };
+        interrupt(self);
+        b.store(self.own_place(array, ty, slot(index)), self.combine(previous, self.value(ty, dice.below(2))));
+        interrupt(self);
+        self.counters.pop();
+        self.pool.truncate(outer_values);
+        b.repeat(index, index.like(lag), end, &[], b.end_region(&[]));
+    }
+
+    /// A loop that accumulates a window sliding over an input, in a carried value or in memory.
+    pub fn stencil(&mut self) {
+        let (b, dice, input) = (self.b, self.dice, self.arrays[0]);
+        let (ty, index) = (self.access_type(input), b.var(Scalar::I32).named("i"));
+        let outer = self.counters.last().filter(|counter| counter.bound <= 8).map(|counter| counter.value);
+        let base = outer.unwrap_or(dice.pick(&[self.trips, self.rank.value])) + dice.pick(&[index.like(0), self.trips]);
+        let (stride, taps) = (dice.pick(&[1, 1, 1, 2]), 1 + dice.below(3));
+        let end = if dice.one_in(3) { self.trips + dice.below(4) } else { index.like(2 + dice.below(7)) };
+        let cell = self.array(|array| array.access == Access::Own && array.element == Some(ty));
+        let cell = cell.map(|array| self.own_place(array, ty, index.like(0)));
+
+        let (carried, initial) = (b.var(ty), self.value(ty, 0));
+        let body = b.region(|| {
+            let start = cell.clone().map_or(carried, |cell| b.load(cell, ty));
+            let total = (0..taps).fold(start, |total, tap| {
+                let at = base + index * stride + tap;
+                let at = if dice.one_in(6) { (at - 1).min(COMMON_LENGTH - 1).max(0) } else { at };
+                self.combine(total, b.load(self.place_at(input, at), ty))
+            });
+            cell.iter().for_each(|cell| b.store(cell.clone(), total));
+            vec![total]
+        });
+        self.pool.extend(b.repeat(index, index.like(0), end, &[(carried, initial)], body));
+    }
+
+    fn combine(&self, total: Expr<'b>, next: Expr<'b>) -> Expr<'b> {
+        self.apply(self.dice.pick(&[Op::Add, Op::Add, Op::Add, Op::Sub, Op::Max]), total.ty(), vec![total, next])
+    }
+
+    /// A load that is in bounds only because of the test around it, so that moving it out is a fault.
+    pub fn guarded_load(&mut self) {
+        let (b, array) = (self.b, self.arrays[0]);
+        let (ty, index) = (self.access_type(array), self.value(Scalar::I32, 1));
+        let inside = b.region(|| vec![b.load(self.place_at(array, index), ty)]);
+        let outside = b.region(|| vec![self.value(ty, 0)]);
+        self.pool.extend(b.branch(index.ge(0) & index.lt(COMMON_LENGTH), inside, outside));
+    }
+
+    /// A branch whose arms clamp and test a value at about the limit that the branch has just tested.
+    pub fn guarded_value(&mut self) {
+        let (b, dice) = (self.b, self.dice);
+        let ty = Some(self.scalar()).filter(|ty| ty.is_int() && dice.one_in(2)).unwrap_or(Scalar::I32);
+        let tested = self.value(ty, dice.below(2));
+        let limit = if dice.one_in(3) { self.value(ty, 0) } else { tested.like(dice.below(5)) };
+        let compare = |limit: Expr<'b>| {
+            let (left, right) = dice.pick(&[(tested, limit), (limit, tested)]);
+            left.binary(dice.pick(&[Op::Lt, Op::Lt, Op::Le, Op::Le, Op::Eq, Op::Ne]), right)
+        };
+        let nearby = || limit + dice.pick(&[0, 0, 1, -1]);
+        let arm = || {
+            let value = match dice.below(3) {
+                0 => compare(nearby()).select(tested, self.value(ty, 0)),
+                1 => tested.binary(dice.pick(&[Op::Min, Op::Max]), nearby()),
+                _ => tested.binary(dice.pick(&[Op::Div, Op::Mod, Op::And]), 1 + dice.below(5)),
+            };
+            b.region(|| vec![value])
+        };
+        let condition = match dice.below(4) {
+            0 => compare(limit).binary(dice.pick(&[Op::And, Op::Or]), compare(nearby() + 2)),
+            _ => compare(limit),
+        };
+        let results = b.branch(condition, arm(), arm());
+        self.pool.extend(results);
+    }
+
+    /// A sum of integers with small coefficients, in which terms come again and may cancel.
+    pub fn linear_sum(&self, ty: Type) -> Expr<'b> {
+        let (dice, atoms) = (self.dice, [(); 3].map(|()| self.value(ty, 0)));
+        let coefficient = || dice.pick(&[1, 1, 1, -1, 2, 3, 4, 8, 16, -4]);
+        (0..2 + dice.below(4)).fold(dice.pick(&atoms), |sum, _| match dice.below(6) {
+            0 => sum * coefficient(),
+            1 => sum + coefficient(),
+            2 => dice.pick(&atoms) - sum,
+            _ => sum + dice.pick(&atoms) * coefficient(),
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! The outside judges of a case: real shader compilers and devices.
+
+use serde::{Deserialize, Serialize};
+use sylvite_ir::Kernel;
+use sylvite_ir::interp::Dispatch;
+
+use super::generate::Profile;
+use super::setup::Setup;
+use crate::Compiler;
+use crate::device::{Dxc, Fxc, Vulkan};
+use crate::execute::{self, Backend, Prepared};
+
+/// What a case is checked against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Oracle {
+    /// The checking interpreter, after every pass, in standard and random orders
+    Interpreter,
+    /// Also DXC, which must accept the HLSL, and a Vulkan device, which must agree with the interpreter
+    Vulkan,
+    /// Also FXC, which must accept the HLSL and, if it can run shaders, agree with the interpreter
+    Fxc,
+}
+
+impl Oracle {
+    pub fn name(self) -> &'static str {
+        ["interpreter", "vulkan", "fxc"][self as usize]
+    }
+
+    pub fn profile(self) -> Profile {
+        if self == Oracle::Interpreter { Profile::Full } else { Profile::Exact }
+    }
+
+    pub fn shader_models(self) -> &'static [u8] {
+        match self {
+            Oracle::Interpreter => Setup::SHADER_MODELS,
+            Oracle::Vulkan => &[51, 51, 60, 62],
+            Oracle::Fxc => &[51],
+        }
+    }
+}
+
+/// The tools behind an oracle.
+pub enum Device {
+    Vulkan(Dxc, Box<Vulkan>),
+    Fxc(Fxc),
+}
+
+impl Device {
+    pub fn name(&self) -> &'static str {
+        if let Device::Fxc(_) = self { "Direct3D" } else { "Vulkan" }
+    }
+
+    /// Compiles a kernel, and returns what it makes of the inputs if these tools can run it.
+    pub fn run(
+        &self,
+        compiler: &Compiler,
+        kernel: &Kernel,
+        inputs: &Dispatch,
+    ) -> Result<Option<Dispatch>, execute::Error> {
+        let prepare = || Prepared::new(compiler, kernel, inputs);
+        let backend = match self {
+            Device::Vulkan(dxc, vulkan) => {
+                // Only DXIL goes through the validator that Direct3D relies on.
+                let prepared = prepare()?;
+                let (profile, flags) = prepared.dxc_settings();
+                dxc.dxil(&prepared.shader(), profile, flags)?;
+                Backend::Vulkan(dxc, vulkan)
+            }
+            Device::Fxc(fxc) if fxc.can_run() => Backend::Direct3d(fxc),
+            Device::Fxc(fxc) => return Ok(fxc.compile(&prepare()?.shader()).map(|_| None)?),
+        };
+        let mut outputs = inputs.clone();
+        execute::run(compiler, kernel, &mut outputs, backend)?;
+        Ok(Some(outputs))
+    }
+}

@@ -1,0 +1,94 @@
+//! How a case is compiled.
+
+use serde::{Deserialize, Serialize};
+use sylvite_ir::{Kernel, Result};
+use sylvite_passes::{Bindings, Features, Level, Options, Pass, Pipeline, Registry, ZeroInit};
+
+use super::dice::Dice;
+
+/// The options and passes that a case is compiled with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The optimisation level, from 0 to 2.
+    pub level: u8,
+    /// The shader model times ten.
+    pub shader_model: u8,
+    /// Whether all shared memory is cleared.
+    pub always_clear: bool,
+    /// Whether buffers are bound as the reflection says, rather than as Halide's runtime does.
+    pub native_bindings: bool,
+    /// Whether buffer arguments may overlap.
+    pub may_alias: bool,
+    /// Passes that run before the level's standard pipeline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub first_passes: Vec<String>,
+}
+
+impl Default for Setup {
+    fn default() -> Setup {
+        let first_passes = Vec::new();
+        Setup {
+            level: 2,
+            shader_model: 51,
+            always_clear: false,
+            native_bindings: false,
+            may_alias: false,
+            first_passes,
+        }
+    }
+}
+
+impl Setup {
+    pub(super) const SHADER_MODELS: &[u8] = &[51, 51, 51, 60, 62, 66];
+
+    pub(super) fn random(dice: &Dice, shader_models: &[u8]) -> Setup {
+        Setup {
+            level: dice.pick(&[2, 2, 2, 1, 0]),
+            shader_model: dice.pick(shader_models),
+            always_clear: dice.one_in(8),
+            native_bindings: dice.one_in(4),
+            may_alias: dice.one_in(8),
+            first_passes: Vec::new(),
+        }
+    }
+
+    /// `base`, with what this setup decides put in.
+    pub fn options(&self, base: &Options) -> Options {
+        let mut options = base.clone();
+        options.level = self.optimisation();
+        options.shader_model = self.shader_model;
+        options.zero_init = if self.always_clear { ZeroInit::Always } else { ZeroInit::Auto };
+        options.bindings = if self.native_bindings { Bindings::Native } else { Bindings::Halide };
+        options.may_alias = self.may_alias;
+        options
+    }
+
+    /// All the passes to run.
+    pub fn pipeline(&self, registry: &Registry) -> Result<Pipeline> {
+        let standard = registry.standard(self.optimisation());
+        let standard = standard.passes().iter().map(|pass| pass.name());
+        registry.pipeline(self.first_passes.iter().map(String::as_str).chain(standard.map(|name| -> &str { name })))
+    }
+
+    fn optimisation(&self) -> Level {
+        [Level::O0, Level::O1, Level::O2][usize::from(self.level.min(2))]
+    }
+
+    /// Chooses first passes in an order that their contracts allow for this kernel.
+    ///
+    /// It drifts along the standard order, because a walk with no direction seldom unlocks the late passes.
+    pub(super) fn shuffle(&mut self, dice: &Dice, registry: &Registry, kernel: &Kernel) {
+        let native = self.options(&Options::default()).native();
+        let mut possible = Features::of(kernel) - native;
+        let (all, standard) = (registry.passes(), registry.standard(Level::O0));
+        for &next in &standard.passes()[..=dice.below(standard.passes().len() as u32) as usize] {
+            let is_legal = |pass: &dyn Pass| (pass.contract().after & possible).is_empty();
+            let in_order = Some(next).filter(|&next| is_legal(next) && !dice.one_in(3));
+            let Some(pass) = in_order.or_else(|| dice.pick_where(&all, is_legal)) else { return };
+            possible = (possible | pass.contract().introduces) - pass.contract().removes - native;
+            self.first_passes.push(pass.name().into());
+        }
+    }
+}
