@@ -1,6 +1,6 @@
 //! `sylvite run`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sylvite_ir::interp::{self, Buffer, Dispatch, Finding};
 use sylvite_ir::{Const, Error, GridLoop, Kernel, Param};
@@ -11,17 +11,20 @@ use super::files::{self, Input};
 use super::npy;
 use super::settings::Settings;
 use super::tools::VulkanArgs;
+use crate::device::Fxc;
 use crate::execute::{self, Backend};
 
 /// The most elements in a buffer, as in Direct3D's typed views.
 const MAX_ELEMENTS: u64 = 1 << 27;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Machine {
     /// The reference interpreter, on the IR as it is written
     Interpreter,
     /// The HLSL, through DXC, on a Vulkan device
     Vulkan,
+    /// The HLSL, through FXC, on Direct3D 12
+    Direct3d,
 }
 
 /// Run one kernel on scalars and .npy buffers
@@ -55,6 +58,9 @@ pub struct Run {
     max_steps: u64,
     #[command(flatten)]
     vulkan: VulkanArgs,
+    /// A program that compiles with FXC and runs the result [default: SYLVITE_FXC]
+    #[arg(long, value_name = "PATH")]
+    fxc: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -72,17 +78,19 @@ impl Run {
             let findings = interp::check(&kernel, &mut dispatch.clone()).map_err(placed)?;
             findings.iter().map(|finding| report(&source, finding)).reduce(Failure::and).map_or(Ok(()), Err)?;
         }
-        if self.on == Machine::Interpreter {
-            interp::run(&kernel, &mut dispatch).map_err(placed)?;
-        } else {
-            let (dxc, vulkan) = self.vulkan.open()?;
-            let compiler = self.settings.compiler(registry)?;
-            execute::run(&compiler, &kernel, &mut dispatch, Backend::Vulkan(&dxc, &vulkan)).map_err(
-                |error| match error {
-                    execute::Error::Compile(error) => placed(error),
-                    execute::Error::Device(error) => error.into(),
-                },
-            )?;
+        let compiler = self.settings.compiler(registry)?;
+        let mut execute = |backend: Backend| match execute::run(&compiler, &kernel, &mut dispatch, backend) {
+            Ok(()) => Ok(()),
+            Err(execute::Error::Compile(error)) => Err(placed(error)),
+            Err(execute::Error::Device(error)) => Err(error.into()),
+        };
+        match self.on {
+            Machine::Interpreter => interp::run(&kernel, &mut dispatch).map_err(placed)?,
+            Machine::Vulkan => {
+                let (dxc, vulkan) = self.vulkan.open()?;
+                execute(Backend::Vulkan(&dxc, &vulkan))?;
+            }
+            Machine::Direct3d => execute(Backend::Direct3d(&Fxc::find(self.fxc.as_deref())?))?,
         }
         self.write_results(&kernel, &dispatch)
     }
