@@ -1,3 +1,11 @@
+// Left to itself, FXC tries every loop unrolled, which is slow and finds faults in iterations that never run.
+// DXC would pass the attribute on, and so keep the driver from unrolling.
+#ifdef __HLSL_VERSION
+#define sylvite_loop
+#else
+#define sylvite_loop [loop]
+#endif
+
 uint sylvite_low_word(double x) {
     uint low, high;
     asuint(x, low, high);
@@ -42,7 +50,8 @@ float sylvite_divide(float a, float b) {
 float sylvite_atan2(float y, float x) {
     bool steep = abs(x) < abs(y);
     float small = steep ? abs(x) : abs(y);
-    float large = steep ? abs(y) : abs(x);
+    // FXC refuses its own code for a second select here.
+    float large = asfloat((asuint(x) ^ asuint(y) ^ asuint(small)) & 0x7fffffffu);
     float ratio = small == large ? (large == 0.0f ? 0.0f : 1.0f) : small / large;
     bool turned = ratio > 0.41421357f;
     float t = turned ? (ratio - 1.0f) / (ratio + 1.0f) : ratio;
@@ -84,7 +93,7 @@ float sylvite_sinh(float x) {
 }
 
 float sylvite_tanh(float x) {
-    float s = x * x, size = abs(x) > 20.0f ? 20.0f : abs(x);
+    float s = x * x, size = abs(x) > 10.0f ? 10.0f : abs(x);
     float near = x - x * s * (1.0f / 3 - s * (2.0f / 15 - s * (17.0f / 315 - s * (62.0f / 2835))));
     return s < 0.09f ? near : sylvite_times_sign(1.0f - 2.0f / (exp(2.0f * size) + 1.0f), x);
 }

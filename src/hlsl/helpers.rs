@@ -10,7 +10,7 @@ const LIBRARY: &str = include_str!("helpers.hlsl");
 
 /// The helpers that a text names, in order.
 fn named_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split(PREFIX).skip(1).filter_map(|rest| rest.split('(').next())
+    text.split(PREFIX).skip(1).filter_map(|rest| rest.split(['(', ' ']).next())
 }
 
 /// The definitions of these helpers and of all that they call.

@@ -43,10 +43,9 @@ impl Printer<'_> {
             self.define(var, self.value(initial));
             self.variables[result] = self.variables[var].clone();
         }
-        // Left to itself, FXC tries every loop unrolled, which is slow and finds faults in iterations that never run.
-        // It also wants leave to end a loop on something that was loaded.
+        // FXC wants leave to end a loop on something that was loaded.
         let constant = [each.start, each.end].iter().all(|&bound| self.kernel.constant(bound).is_some());
-        self.line(if constant { "[loop]" } else { "[loop] [allow_uav_condition]" });
+        self.line(self.helper("loop") + if constant { "" } else { " [allow_uav_condition]" });
         let declaration = self.declaration(each.index);
         let (index, start, end) = (self.value(each.index), self.value(each.start), self.atom(each.end));
         self.open(format_args!("for ({declaration} = {start}; {index} < {end}; {index}++)"));
