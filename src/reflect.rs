@@ -111,7 +111,7 @@ pub struct ConstantInfo {
 
 impl Reflection {
     pub(crate) fn new(kernels: Vec<KernelInfo>, options: &Options) -> Reflection {
-        let model = if options.shader_model < 60 { 51 } else { options.shader_model };
+        let model = if options.uses_fxc() { 51 } else { options.shader_model };
         Reflection { version: FORMAT_VERSION, profile: format!("cs_{}_{}", model / 10, model % 10), kernels }
     }
 }

@@ -40,7 +40,7 @@ pub fn check_signature(kernel: &Kernel, options: &Options) -> Result<()> {
             Param::Memory(id) => ("buffer", kernel[id].host, kernel[id].span),
             Param::Uniform(id) => ("scalar", kernel[id].host, kernel[id].span),
         };
-        if ty.bits() == 64 && options.shader_model < 60 {
+        if ty.bits() == 64 && options.uses_fxc() {
             let name = kernel.param_name(param);
             return Err(Error::new(format!(
                 "`{name}` is a 64-bit {kind} ({ty}), which Halide 21's runtime cannot pass"
@@ -89,7 +89,7 @@ pub fn check_memory(lowered: &Kernel, options: &Options) -> Result<()> {
     for (_, memory) in lowered.memories() {
         match (memory.space, memory.size) {
             (Space::Shared, _) => shared += allocated_bytes(memory).unwrap_or(0),
-            (Space::Private, Size::Fixed(length)) if options.shader_model < 60 => private += u64::from(length),
+            (Space::Private, Size::Fixed(length)) if options.uses_fxc() => private += u64::from(length),
             _ => {}
         }
         let (excess, help) = if shared > MAX_SHARED_BYTES {

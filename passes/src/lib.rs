@@ -14,6 +14,7 @@
 //! ```
 
 pub mod analysis;
+mod avoid;
 mod feature;
 mod lower;
 mod optimise;

@@ -59,6 +59,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the shader model is 5.1, which FXC compiles.
+    pub fn uses_fxc(&self) -> bool {
+        self.shader_model < 60
+    }
+
     /// The features that the shader model has, which passes therefore leave alone.
     pub fn native(&self) -> Features {
         use Feature::*;

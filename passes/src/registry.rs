@@ -2,7 +2,8 @@
 
 use sylvite_ir::{Error, Result};
 
-use crate::Level::{self, O0, O1};
+use crate::Level::{self, O0, O1, O2};
+use crate::avoid::*;
 use crate::lower::*;
 use crate::optimise::*;
 use crate::{Pass, Pipeline};
@@ -16,7 +17,19 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&intrinsics::Intrinsics, O0),
     (&float_ops::FloatOps, O0),
     (&zero_init::ZeroInit, O0),
+    (&unroll::Unroll, O2),
+    (&promote_arrays::PromoteArrays, O1),
     (&dead_code::DeadCode, O1),
+    (&fuse_loops::FuseLoops, O2),
+    (&linear_sums::LinearSums, O1),
+    (&reuse_loads::ReuseLoads, O1),
+    (&accumulators::Accumulators, O2),
+    (&promote_arrays::PromoteArrays, O2),
+    (&carry_loads::CarryLoads, O2),
+    (&batch_loops::BatchLoops, O2),
+    (&linear_sums::LinearSums, O2),
+    (&delay_stores::DelayStores, O1),
+    (&merge_arms::MergeArms, O1),
     (&views::Views, O0),
     (&shared_words::SharedWords, O0),
     (&half_floats::HalfFloats, O0),
@@ -24,10 +37,14 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&narrow_ints::NarrowInts, O0),
     (&powers_of_two::PowersOfTwo, O0),
     (&euclid::Euclid, O0),
+    (&demanded_bits::DemandedBits, O1),
     (&wide_division::WideDivision, O0),
     (&wide_conversions::WideConversions, O0),
     (&wide_ints::WideInts, O0),
     (&dead_code::DeadCode, O0),
+    (&double_results::DoubleResults, O0),
+    (&swaps::Swaps, O0),
+    (&opposed_comparisons::OpposedComparisons, O0),
 ];
 
 /// The passes that can be asked for by name. The default has the built-in ones.

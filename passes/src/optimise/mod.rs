@@ -1,3 +1,16 @@
-//! The passes that make a kernel smaller or faster.
+//! The passes that only make a kernel faster or shorter.
 
+pub mod accumulators;
+pub mod batch_loops;
+pub mod carry_loads;
 pub mod dead_code;
+pub mod delay_stores;
+pub mod demanded_bits;
+pub mod fuse_loops;
+pub mod linear_sums;
+pub mod merge_arms;
+pub mod promote_arrays;
+pub mod reuse_loads;
+pub mod unroll;
+
+mod loops;

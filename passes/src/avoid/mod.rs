@@ -1,0 +1,5 @@
+//! The passes that steer Shader Model 5.1 code round the faults of those who compile it. They run last.
+
+pub mod double_results;
+pub mod opposed_comparisons;
+pub mod swaps;

@@ -1,0 +1,60 @@
+//! What the passes on loops have in common.
+
+use sylvite_ir::{Expr, Kernel, Loop, Result, Rewriter, Stmt, ValueMap};
+
+use crate::analysis::Facts;
+
+/// Nests of loops, and loads that depend on loads, take one round for each level.
+const ROUNDS: usize = 3;
+
+/// Applies `round` again for as long as it changes the kernel, a few times at most.
+pub fn in_rounds(kernel: &Kernel, mut round: impl FnMut(&Kernel) -> Result<Option<Kernel>>) -> Result<Option<Kernel>> {
+    let mut latest = None;
+    for _ in 0..ROUNDS {
+        match round(latest.as_ref().unwrap_or(kernel))? {
+            Some(next) => latest = Some(next),
+            None => break,
+        }
+    }
+    Ok(latest)
+}
+
+pub fn has_loops(kernel: &Kernel) -> bool {
+    kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_)))
+}
+
+/// The number of iterations, if the bounds are constants.
+pub fn trip_count(kernel: &Kernel, each: &Loop) -> Option<u64> {
+    let number = |value| kernel.constant(value).map(|constant| constant.as_int());
+    Some((number(each.end)? - number(each.start)?).max(0) as u64)
+}
+
+pub fn always_runs(facts: &ValueMap<Facts>, each: &Loop) -> bool {
+    facts[each.start].highest() < facts[each.end].lowest()
+}
+
+/// Replaces a loop by `build`, which may take it that there is a first iteration, and returns the loop's results.
+pub fn when_it_runs<'b>(
+    rewriter: &Rewriter<'b>,
+    facts: &ValueMap<Facts>,
+    each: &Loop,
+    build: impl FnOnce() -> Vec<Expr<'b>>,
+) {
+    let b = rewriter.new;
+    let results = if always_runs(facts, each) {
+        build()
+    } else {
+        let runs = rewriter.value(each.start).lt(rewriter.value(each.end));
+        b.branch(runs, b.region(build), b.region(|| rewriter.values(&each.initial)))
+    };
+    rewriter.bind_all(&each.results, &results);
+}
+
+/// Copies a loop's body for one value of its index, and returns what that iteration yields.
+pub fn iteration<'b>(rewriter: &Rewriter<'b>, each: &Loop, index: Expr<'b>, state: &[Expr<'b>]) -> Vec<Expr<'b>> {
+    rewriter.scoped(|| {
+        rewriter.bind(each.index, index);
+        rewriter.bind_all(&each.carried, state);
+        rewriter.inline(&each.body)
+    })
+}
