@@ -8,6 +8,13 @@ use crate::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, Shader, 
 use crate::reflect::{BufferInfo, View};
 use crate::{Compiler, Module};
 
+/// Older DXC has no SPIR-V for these functions. The macros differ from them only in the payload of a NaN.
+const HALF_BITS: [(&str, &str); 3] = [
+    ("asfloat16(x)", "float16_t(f16tof32(uint(uint16_t(x))))"),
+    ("asuint16(x)", "uint16_t(f32tof16(float(x)))"),
+    ("asint16(x)", "int16_t(f32tof16(float(x)))"),
+];
+
 /// A shader compiler and something that runs its output.
 #[derive(Clone, Copy)]
 pub enum Backend<'t> {
@@ -78,9 +85,10 @@ pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backen
         compiler.options.bindings = Bindings::Native;
     }
     let prepared = Prepared::new(&compiler, kernel, dispatch)?;
-    let (shader, (profile, flags)) = (prepared.shader(), prepared.dxc_settings());
+    let (mut shader, (profile, flags)) = (prepared.shader(), prepared.dxc_settings());
     let contents = match backend {
         Backend::Vulkan(dxc, vulkan) => {
+            shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
             vulkan.run(&dxc.spirv(&shader, profile, flags)?, shader.entry, &prepared.launch)?
         }
         Backend::Direct3d(fxc) => fxc.run(&shader, &prepared.launch)?,

@@ -7,7 +7,7 @@ use sylvite_ir::interp::Dispatch;
 use super::generate::Profile;
 use super::setup::Setup;
 use crate::Compiler;
-use crate::device::{Dxc, Fxc, Vulkan};
+use crate::device::{self, Dxc, Fxc, Vulkan};
 use crate::execute::{self, Backend, Prepared};
 
 /// What a case is checked against.
@@ -46,18 +46,19 @@ pub enum Device {
     Fxc(Fxc),
 }
 
+/// What became of a kernel that the shader compiler accepted.
+pub enum Run {
+    Finished(Dispatch),
+    Skipped(String),
+}
+
 impl Device {
     pub fn name(&self) -> &'static str {
         if let Device::Fxc(_) = self { "Direct3D" } else { "Vulkan" }
     }
 
-    /// Compiles a kernel, and returns what it makes of the inputs if these tools can run it.
-    pub fn run(
-        &self,
-        compiler: &Compiler,
-        kernel: &Kernel,
-        inputs: &Dispatch,
-    ) -> Result<Option<Dispatch>, execute::Error> {
+    /// Compiles a kernel, and runs it if these tools can.
+    pub fn run(&self, compiler: &Compiler, kernel: &Kernel, inputs: &Dispatch) -> Result<Run, execute::Error> {
         let prepare = || Prepared::new(compiler, kernel, inputs);
         let backend = match self {
             Device::Vulkan(dxc, vulkan) => {
@@ -68,10 +69,22 @@ impl Device {
                 Backend::Vulkan(dxc, vulkan)
             }
             Device::Fxc(fxc) if fxc.can_run() => Backend::Direct3d(fxc),
-            Device::Fxc(fxc) => return Ok(fxc.compile(&prepare()?.shader()).map(|_| None)?),
+            Device::Fxc(fxc) => {
+                return Ok(fxc.compile(&prepare()?.shader()).map(|_| Run::Skipped("this FXC only compiles".into()))?);
+            }
         };
         let mut outputs = inputs.clone();
-        execute::run(compiler, kernel, &mut outputs, backend)?;
-        Ok(Some(outputs))
+        match execute::run(compiler, kernel, &mut outputs, backend) {
+            // Doubles are optional in Direct3D 12.
+            Err(execute::Error::Device(device::Error::Failed { reason, .. }))
+                if reason.contains("CreateComputePipelineState") && prepare()?.module.hlsl.contains("double") =>
+            {
+                Ok(Run::Skipped("the Direct3D device lacks doubles".into()))
+            }
+            Err(execute::Error::Device(device::Error::BadLaunch(why))) if why.ends_with("lacks") => {
+                Ok(Run::Skipped(why))
+            }
+            outcome => outcome.map(|()| Run::Finished(outputs)),
+        }
     }
 }

@@ -9,7 +9,7 @@ use sylvite_passes::{Context, Options, Pipeline, Registry};
 
 use super::case::Case;
 use super::generate::exact;
-use super::oracle::Device;
+use super::oracle::{Device, Run};
 use super::panics;
 use crate::validate::{Deviation, Reference};
 use crate::{Compiler, device, execute};
@@ -32,7 +32,7 @@ pub enum Verdict {
     Passed,
     /// The kernel is invalid or undefined on its inputs, or its setup names no pass, so nothing can be wrong.
     Unusable(Error),
-    /// The interpreter agrees, and the device lacks something that the kernel needs.
+    /// The interpreter and the shader compiler are content, and the device cannot run the kernel.
     Skipped(String),
     /// Something is wrong.
     Failed(Finding),
@@ -108,7 +108,10 @@ impl Tester {
         let compiler = Compiler { options, pipeline: Some(pipeline) };
         compiler.print(&[lowered]).map_err(|error| refusal(None, &error))?;
         let Some(device) = &self.device else { return Ok(()) };
-        let Some(outputs) = device.run(&compiler, kernel, inputs).map_err(from_tool)? else { return Ok(()) };
+        let outputs = match device.run(&compiler, kernel, inputs).map_err(from_tool)? {
+            Run::Finished(outputs) => outputs,
+            Run::Skipped(why) => return Err(Verdict::Skipped(why)),
+        };
         reference.compare(&outputs, equal_numbers).map_err(|deviation| {
             // Saying which kind it is also keeps the reducer from drifting from one to the other.
             let mut rerun = inputs.clone();
@@ -161,9 +164,6 @@ fn refusal(pass: Option<&str>, error: &Error) -> Verdict {
 fn from_tool(error: execute::Error) -> Verdict {
     match &error {
         execute::Error::Compile(error) => refusal(None, error),
-        execute::Error::Device(device::Error::BadLaunch(why)) if why.ends_with("lacks") => {
-            Verdict::Skipped(why.clone())
-        }
         execute::Error::Device(device::Error::Refused { tool, messages }) => {
             let first = messages.lines().find_map(|line| Some(line.split_once("error")?.1)).unwrap_or_default();
             failed(format!("{tool} refuses the HLSL: {}", gist(first.trim_start_matches([':', ' ']))), messages)

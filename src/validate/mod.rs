@@ -12,15 +12,17 @@
 //! # Ok::<(), sylvite_ir::Error>(())
 //! ```
 
-mod inputs;
+mod guess;
+mod influence;
 mod reference;
+mod search;
 
 use sylvite_ir::interp::Dispatch;
 use sylvite_ir::{Error, Kernel, Param, Result};
 use sylvite_passes::Step;
 
-pub(crate) use inputs::invent_inputs;
 pub(crate) use reference::{Deviation, Reference};
+pub(crate) use search::invent_inputs;
 
 /// How many sets of inputs a kernel is compared on, if that many can be found.
 const INPUT_SETS: usize = 4;
@@ -37,7 +39,7 @@ impl Validator {
         Validator::with_input_sets(kernel, INPUT_SETS)
     }
 
-    /// Like [`new`](Validator::new), with up to `count` sets of inputs.
+    /// Like [`new`](Validator::new), with about `count` sets of inputs.
     pub fn with_input_sets(kernel: &Kernel, count: usize) -> Validator {
         let invented = invent_inputs(kernel, count);
         let references = invented.usable.into_iter().filter_map(|inputs| Reference::new(kernel, inputs).ok());

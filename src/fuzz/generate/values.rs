@@ -96,7 +96,9 @@ impl<'b> Generator<'b> {
     /// The bits of an integer rounded to a float: the one rounding on which devices agree.
     fn rounded_integer(&self, ty: Type, depth: u32) -> Option<Expr<'b>> {
         let float = [Scalar::F32, Scalar::F64].into_iter().find(|float| float.unsigned() == ty.scalar)?;
-        Some(self.value(ty.with(self.dice.pick(Scalar::INTEGERS)), depth).cast(float).reinterpret(ty.scalar))
+        // For SPIR-V, older DXC cuts a 64-bit integer to 32 bits on its way to a float.
+        let trusted = |from: Scalar| self.setup.shader_model < 60 || from.bits() <= float.bits();
+        Some(self.value(ty.with(self.dice.pick_where(Scalar::INTEGERS, trusted)?), depth).cast(float).reinterpret(ty.scalar))
     }
 
     pub fn apply(&self, op: Op, ty: Type, mut operands: Vec<Expr<'b>>) -> Expr<'b> {

@@ -1,7 +1,7 @@
 //! Watching a run for behaviour that a GPU does not define.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,6 +55,8 @@ pub enum Fault {
 pub struct Finding {
     /// The kind.
     pub fault: Fault,
+    /// The statement.
+    pub stmt: StmtId,
     /// What happened, in words.
     pub message: String,
     /// The thread that ran into it.
@@ -129,7 +131,7 @@ impl Cell {
 #[derive(Default)]
 pub struct Checker {
     pub findings: Vec<Finding>,
-    pub reached: FxHashSet<StmtId>,
+    pub reached: FxHashMap<StmtId, RangeInclusive<i32>>,
     reported: FxHashSet<(StmtId, Fault)>,
     arguments: FxHashMap<(MemoryId, usize), Cell>,
     allocations: FxHashMap<(MemoryId, usize), Cell>,
@@ -153,8 +155,12 @@ impl Checker {
         }
     }
 
+    pub fn reach(&mut self, stmt: StmtId, index: i32) {
+        let indices = self.reached.entry(stmt).or_insert(index..=index);
+        *indices = index.min(*indices.start())..=index.max(*indices.end());
+    }
+
     pub fn out_of_bounds(&mut self, stmt: StmtId, memory: &Memory, coordinates: &[i32], at: Witness) {
-        self.reached.insert(stmt);
         self.report(stmt, Fault::OutOfBounds, at, None, || {
             format!("out of bounds: {} accesses `{}{coordinates:?}`", at.thread, memory.name)
         });
@@ -162,7 +168,6 @@ impl Checker {
 
     pub fn access(&mut self, access: &Access) {
         let Access { memory, effect, by, .. } = *access;
-        self.reached.insert(access.stmt);
         let epoch = if memory.space == Space::Shared { self.shared_epoch } else { self.device_epoch };
         let now = Touch { by, epoch };
         let cells = if memory.space.is_argument() { &mut self.arguments } else { &mut self.allocations };
@@ -222,7 +227,7 @@ impl Checker {
         words: impl FnOnce() -> String,
     ) {
         if self.reported.insert((stmt, fault)) {
-            self.findings.push(Finding { fault, message: words(), at, other });
+            self.findings.push(Finding { fault, stmt, message: words(), at, other });
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use la_arena::ArenaMap;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::checker::{Access, Checker, Effect, Thread, Witness};
@@ -23,8 +24,7 @@ pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Ch
     let program = Program::of(kernel);
     let take = |name: &str| dispatch.buffers.get_mut(name).map(std::mem::take).unwrap_or_default();
     let memories = kernel.memories().map(|(_, memory)| memory.name.as_str()).map(take).collect();
-    let homes = homes(kernel, dispatch);
-    let mut machine = Machine { kernel, program: &program, memories, homes, checker, steps_left: dispatch.max_steps };
+    let mut machine = Machine::new(kernel, &program, memories, dispatch, checker);
     let outcome = machine.dispatch(dispatch).map(|()| dispatch.max_steps - machine.steps_left);
     for ((_, memory), contents) in kernel.memories().zip(machine.memories) {
         if memory.space.is_argument() {
@@ -37,18 +37,8 @@ pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Ch
 pub fn measure(kernel: &Kernel, dispatch: &Dispatch) -> Result<BTreeMap<MemoryId, u32>> {
     check_arguments(kernel, dispatch)?;
     let (program, memories) = (&Program::of(kernel), kernel.memories().map(|_| Buffer::default()).collect());
-    let homes = homes(kernel, dispatch);
-    let state = Machine { kernel, program, memories, homes, checker: None, steps_left: u64::MAX }.prepare(dispatch)?;
+    let state = Machine::new(kernel, program, memories, dispatch, None).prepare(dispatch)?;
     Ok(kernel.memories().map(|(id, memory)| (id, state.length_of(memory, program))).collect())
-}
-
-/// The memory whose bytes each memory has: itself, unless it is an alias.
-fn homes(kernel: &Kernel, dispatch: &Dispatch) -> ArenaMap<MemoryId, MemoryId> {
-    let named = |name: &String| kernel.memories().find(|(_, memory)| memory.name == *name).map(|(id, _)| id);
-    kernel
-        .memories()
-        .map(|(id, memory)| (id, dispatch.aliases.get(&memory.name).and_then(named).unwrap_or(id)))
-        .collect()
 }
 
 fn check_arguments(kernel: &Kernel, dispatch: &Dispatch) -> Result<()> {
@@ -103,12 +93,28 @@ struct Machine<'a> {
     kernel: &'a Kernel,
     program: &'a Program<'a>,
     memories: Vec<Buffer>,
+    /// The memory whose bytes each memory has: itself, unless it is an alias.
     homes: ArenaMap<MemoryId, MemoryId>,
+    written: FxHashSet<MemoryId>,
     checker: Option<&'a mut Checker>,
     steps_left: u64,
 }
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
+    fn new(
+        kernel: &'a Kernel,
+        program: &'a Program<'a>,
+        memories: Vec<Buffer>,
+        dispatch: &Dispatch,
+        checker: Option<&'a mut Checker>,
+    ) -> Machine<'a> {
+        let named = |name: &String| kernel.memories().find(|(_, memory)| memory.name == *name).map(|(id, _)| id);
+        let home = |id, name: &String| dispatch.aliases.get(name).and_then(named).unwrap_or(id);
+        let homes: ArenaMap<_, _> = kernel.memories().map(|(id, memory)| (id, home(id, &memory.name))).collect();
+        let written = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).map(|id| homes[id]).collect();
+        Machine { kernel, program, memories, homes, written, checker, steps_left: dispatch.max_steps }
+    }
+
     fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let (kernel, program) = (self.kernel, self.program);
         let first = self.prepare(dispatch)?;
@@ -285,7 +291,9 @@ impl Machine<'_> {
             } else {
                 contents.copy_from_slice(&storage::encode(after, stored).to_le_bytes()[..bytes.len()]);
             }
-            if let Some(checker) = &mut self.checker {
+            // An argument that nothing writes is defined throughout and cannot race.
+            let is_watched = !memory.space.is_argument() || self.written.contains(&self.homes[place.memory]);
+            if let Some(checker) = self.checker.as_mut().filter(|_| is_watched) {
                 let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
                 checker.access(&Access { stmt: id, id: self.homes[place.memory], memory, bytes, effect, by });
             }
@@ -304,6 +312,7 @@ impl Machine<'_> {
         let (copy, copies) = if memory.space == Space::Private { (state.rank, state.block_size) } else { (0, 1) };
         let length = contents.bytes.len() / copies;
         let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);
+        self.checker.iter_mut().for_each(|checker| checker.reach(id, coordinates[0]));
         if let (None, Some(checker)) = (&bytes, &mut self.checker) {
             let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
             checker.out_of_bounds(id, memory, &coordinates, by);

@@ -14,7 +14,8 @@ mod storage;
 pub use checker::{Fault, Finding, Thread, Witness};
 pub use dispatch::{Buffer, Dispatch, Element};
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 
 use rustc_hash::FxBuildHasher;
 
@@ -37,8 +38,8 @@ pub fn check(kernel: &Kernel, dispatch: &mut Dispatch) -> Result<Vec<Finding>> {
 pub struct Trace {
     /// The undefined behaviour, as [`check`] gives it.
     pub findings: Vec<Finding>,
-    /// The accesses that some thread made, in bounds or out.
-    pub reached: HashSet<StmtId, FxBuildHasher>,
+    /// The accesses that some thread made, in bounds or out, each with the range of its first coordinate.
+    pub reached: HashMap<StmtId, RangeInclusive<i32>, FxBuildHasher>,
     /// How many instructions ran.
     pub steps: u64,
 }
