@@ -169,34 +169,45 @@ fn survey(kernel: &Kernel, mut note: impl FnMut(Features, Span)) {
 }
 
 fn of_value(kernel: &Kernel, value: Value) -> Features {
-    use Feature::*;
-    use Scalar::*;
     let ty = kernel.ty(value);
-    let by_type = match ty.scalar {
-        I8 | U8 => Features::new(&[Int8]),
-        I16 | U16 => Features::new(&[Int16]),
-        I64 | U64 => Features::new(&[Int64]),
-        F16 => Features::new(&[Float16]),
-        BF16 => Features::new(&[BFloat16]),
-        _ => Features::default(),
+    let features = match &kernel[value] {
+        Node::Op(op, operands) => Features::of_operation(*op, ty.scalar, kernel.ty(operands[0]).scalar),
+        Node::Uniform(_) => Features::of_type(ty.scalar).with(Feature::HostTypes, (8..32).contains(&ty.scalar.bits())),
+        _ => Features::of_type(ty.scalar),
     };
-    let features = by_type.with(Vectors, ty.is_vector());
-    let (op, to, from) = match &kernel[value] {
-        Node::Op(op, operands) => (*op, ty.scalar, kernel.ty(operands[0]).scalar),
-        Node::Uniform(_) => return features.with(HostTypes, (8..32).contains(&ty.scalar.bits())),
-        _ => return features,
-    };
-    let wide = |ty: Scalar| matches!(ty, I64 | U64);
-    let is_cast = op == Op::Cast;
-    features
-        .with(Vectors, !op.is_lanewise())
-        .with(Intrinsics, is_expanded(op, from))
-        .with(FloatOps, lacks_float_instruction(op, from))
-        .with(Float16Ops, (to == F16 || from == F16) && !has_half_instruction(op, to))
-        .with(BoolArithmetic, (from == Bool && is_arithmetic(op)) || (is_cast && (to == Bool || from == Bool)))
-        .with(Division, matches!(op, Op::Div | Op::Mod) && to.is_int())
-        .with(WideDivision, matches!(op, Op::Quot | Op::Rem) && wide(to))
-        .with(WideConversions, is_cast && ((wide(to) && from.is_float()) || (to.is_float() && wide(from))))
+    features.with(Feature::Vectors, ty.is_vector())
+}
+
+impl Features {
+    pub(crate) fn of_type(ty: Scalar) -> Features {
+        use Feature::*;
+        use Scalar::*;
+        Features::new(match ty {
+            I8 | U8 => &[Int8],
+            I16 | U16 => &[Int16],
+            I64 | U64 => &[Int64],
+            F16 => &[Float16],
+            BF16 => &[BFloat16],
+            _ => &[],
+        })
+    }
+
+    /// The features of an operation with result type `to`, on a first operand of type `from`.
+    pub(crate) fn of_operation(op: Op, to: Scalar, from: Scalar) -> Features {
+        use Feature::*;
+        use Scalar::*;
+        let wide = |ty: Scalar| matches!(ty, I64 | U64);
+        let is_cast = op == Op::Cast;
+        Features::of_type(to)
+            .with(Vectors, !op.is_lanewise())
+            .with(Intrinsics, is_expanded(op, from))
+            .with(FloatOps, lacks_float_instruction(op, from))
+            .with(Float16Ops, (to == F16 || from == F16) && !has_half_instruction(op, to))
+            .with(BoolArithmetic, (from == Bool && is_arithmetic(op)) || (is_cast && (to == Bool || from == Bool)))
+            .with(Division, matches!(op, Op::Div | Op::Mod) && to.is_int())
+            .with(WideDivision, matches!(op, Op::Quot | Op::Rem) && wide(to))
+            .with(WideConversions, is_cast && ((wide(to) && from.is_float()) || (to.is_float() && wide(from))))
+    }
 }
 
 fn is_arithmetic(op: Op) -> bool {

@@ -22,9 +22,11 @@ mod options;
 mod pass;
 mod pipeline;
 mod registry;
+pub mod rules;
+mod simplify;
 
 pub use feature::{Feature, Features};
-pub use options::{Bindings, Level, MAX_SHARED_BYTES, Options, ZeroInit};
+pub use options::{Bindings, Budget, Costs, Level, MAX_SHARED_BYTES, Options, ZeroInit};
 pub use pass::{Context, Contract, Pass};
 pub use pipeline::{Pipeline, Step};
 pub use registry::Registry;

@@ -1,5 +1,6 @@
 //! What the user and the target ask of the passes.
 
+use crate::rules::RuleSet;
 use crate::{Feature, Features};
 
 /// The group-shared memory that Direct3D 12 gives a block.
@@ -42,6 +43,48 @@ pub enum Bindings {
     Native,
 }
 
+/// How much work the simplifier may do. These are counts, never times, so its output is the same on every machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Budget {
+    /// Passes over the e-graph.
+    pub rounds: u32,
+    /// Rewrites that may follow from one another within a round, up to 16.
+    pub depth: u32,
+    /// Nodes of the e-graph for each value of the kernel.
+    pub growth: u32,
+    /// Rewrites of one node in one round.
+    pub matches: u32,
+}
+
+impl Default for Budget {
+    fn default() -> Budget {
+        Budget { rounds: 3, depth: 6, growth: 4, matches: 12 }
+    }
+}
+
+/// What the simplifier takes operations to cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Costs {
+    /// An addition, a shift, a comparison, and whatever has no weight of its own.
+    pub basic: u32,
+    /// A multiplication.
+    pub multiply: u32,
+    /// A division or a remainder.
+    pub divide: u32,
+    /// A conversion that needs no instruction.
+    pub cast: u32,
+    /// The factor for each loop around an operation.
+    pub loops: u32,
+}
+
+impl Default for Costs {
+    fn default() -> Costs {
+        Costs { basic: 16, multiply: 18, divide: 96, cast: 1, loops: 4 }
+    }
+}
+
 /// The settings of a compilation. The default is Shader Model 5.1 under Halide's runtime.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -56,6 +99,12 @@ pub struct Options {
     pub shader_model: u8,
     /// Whether two buffer arguments may overlap. Halide itself assumes that they do not.
     pub may_alias: bool,
+    /// The simplifier's rules.
+    pub rules: RuleSet,
+    /// The simplifier's budgets.
+    pub budget: Budget,
+    /// The simplifier's cost model.
+    pub costs: Costs,
 }
 
 impl Options {

@@ -6,6 +6,7 @@ use crate::Level::{self, O0, O1, O2};
 use crate::avoid::*;
 use crate::lower::*;
 use crate::optimise::*;
+use crate::simplify::Simplify;
 use crate::{Pass, Pipeline};
 
 /// Each pass with the least level that runs it. Their contracts say which other orders are possible.
@@ -19,6 +20,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&zero_init::ZeroInit, O0),
     (&unroll::Unroll, O2),
     (&promote_arrays::PromoteArrays, O1),
+    (&Simplify, O1),
     (&dead_code::DeadCode, O1),
     (&fuse_loops::FuseLoops, O2),
     (&linear_sums::LinearSums, O1),
@@ -41,6 +43,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&wide_division::WideDivision, O0),
     (&wide_conversions::WideConversions, O0),
     (&wide_ints::WideInts, O0),
+    (&Simplify, O1),
     (&dead_code::DeadCode, O0),
     (&double_results::DoubleResults, O0),
     (&swaps::Swaps, O0),

@@ -9,8 +9,10 @@ mod npy;
 mod passes;
 mod progress;
 mod reduce;
+mod rules;
 mod run;
 mod settings;
+mod simplifier;
 mod tools;
 mod watch;
 
@@ -41,6 +43,7 @@ enum Command {
     HalideModule(halide::CompileModule),
     Opt(compile::Opt),
     Passes(passes::Passes),
+    Rules(rules::Rules),
     Run(run::Run),
     Fuzz(fuzz::Fuzz),
     Reduce(reduce::Reduce),
@@ -57,6 +60,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::HalideModule(mut command) => done(command.run(&registry)),
         Command::Opt(command) => done(command.run(&registry)),
         Command::Passes(command) => done(command.run(&registry)),
+        Command::Rules(command) => done(command.run()),
         Command::Run(command) => done(command.run(&registry)),
         Command::Fuzz(command) => command.run(&registry),
         Command::Reduce(command) => done(command.run(&registry)),

@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use sylvite_passes::{Bindings, Level, Registry, ZeroInit};
 
 use super::failure::Failure;
+use super::simplifier::Simplifier;
 use crate::Compiler;
 use crate::target::Target;
 
@@ -49,6 +50,8 @@ pub struct Settings {
     /// Leave these passes out
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     disable_pass: Vec<String>,
+    #[command(flatten)]
+    simplifier: Simplifier,
 }
 
 impl Settings {
@@ -62,6 +65,7 @@ impl Settings {
         let options = &mut compiler.options;
         options.level = [Level::O0, Level::O1, Level::O2][usize::from(self.level)];
         options.may_alias = self.may_alias;
+        self.simplifier.configure(options)?;
         options.zero_init = match self.zero_init {
             ZeroInitFlag::Auto => ZeroInit::Auto,
             ZeroInitFlag::Always => ZeroInit::Always,

@@ -1,0 +1,143 @@
+//! The part of an e-graph that extraction may choose from: no cycles, and nothing that narrows where a class is usable.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use egg::{Id, Language};
+use smallvec::SmallVec;
+use sylvite_ir::{Kernel, Node, Scope, Value, ValueMap};
+
+use super::cost;
+use super::graph::{ENode, Graph};
+use crate::Costs;
+
+/// Where an expression can be used, and what kinds of leaves it reads.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    scope: Scope,
+    /// A uniform condition or a size must not come to mention a thread's index.
+    kinds: u8,
+}
+
+impl Reach {
+    const EVERYWHERE: Reach = Reach { scope: Scope::EVERYWHERE, kinds: 0 };
+
+    pub fn of(kernel: &Kernel, scopes: &ValueMap<Scope>) -> ValueMap<Reach> {
+        kernel.derive(|value: Value, known: &ValueMap<Reach>| {
+            let kinds = match &kernel[value] {
+                Node::BlockId(_) | Node::ThreadCount(_) => 1,
+                Node::ThreadId(_) => 2,
+                Node::Var => 4,
+                node => node.operands().iter().fold(0, |kinds, &operand| kinds | known[operand].kinds),
+            };
+            Reach { scope: scopes[value], kinds }
+        })
+    }
+
+    /// Whether this can stand wherever `other` does.
+    pub fn covers(self, other: Reach) -> bool {
+        self.scope.covers(other.scope) && self.kinds & !other.kinds == 0
+    }
+
+    fn intersect(self, other: Reach) -> Reach {
+        Reach { scope: self.scope.intersect(other.scope), kinds: self.kinds | other.kinds }
+    }
+}
+
+pub struct Candidate<'g> {
+    pub node: &'g ENode,
+    /// The positions of its operands' classes, which are all earlier than its own.
+    pub operands: SmallVec<[usize; 3]>,
+    pub cost: f64,
+}
+
+pub struct Choices<'g> {
+    /// At least one, the oldest first.
+    pub candidates: SmallVec<[Candidate<'g>; 1]>,
+    pub reach: Reach,
+}
+
+/// The classes of a rebuilt graph, each after the operands of its candidates.
+pub struct Candidates<'g> {
+    graph: &'g Graph,
+    pub classes: Vec<Choices<'g>>,
+    positions: Vec<Option<usize>>,
+}
+
+impl<'g> Candidates<'g> {
+    pub fn of(graph: &'g Graph, reach: &ValueMap<Reach>, costs: &Costs) -> Candidates<'g> {
+        let size = graph.nodes().len();
+        let mut oldest = vec![0; size];
+        (0..size).rev().for_each(|id| oldest[usize::from(graph.find(id.into()))] = id);
+        let mut all = Candidates { graph, classes: Vec::with_capacity(size), positions: vec![None; size] };
+        for class in order(graph, &oldest) {
+            let first = graph.id_to_node(oldest[usize::from(class)].into());
+            if let Some(choices) = all.choices(class, first, reach, costs) {
+                all.positions[usize::from(class)] = Some(all.classes.len());
+                all.classes.push(choices);
+            }
+        }
+        all
+    }
+
+    /// Where a node's class is, unless it has no candidate.
+    pub fn position(&self, id: Id) -> Option<usize> {
+        self.positions[usize::from(self.graph.find(id))]
+    }
+
+    fn choices(&self, class: Id, first: &ENode, leaves: &ValueMap<Reach>, costs: &Costs) -> Option<Choices<'g>> {
+        let graph = self.graph;
+        let candidate = |node: &'g ENode| {
+            let operands: SmallVec<[usize; 3]> =
+                node.children().iter().map(|&id| self.position(id)).collect::<Option<_>>()?;
+            let own = if let ENode::Leaf(value) = node { leaves[*value] } else { Reach::EVERYWHERE };
+            let reach = operands.iter().fold(own, |reach, &operand| reach.intersect(self.classes[operand].reach));
+            let cost = match node {
+                ENode::Op(op, ty, ids) => {
+                    let (from, last) = (graph[ids[0]].data.facts.ty(), graph[*ids.last()?].data.facts.constant());
+                    cost::of_operation(costs, *op, *ty, from, last, reach.scope)
+                }
+                _ => 0.0,
+            };
+            Some((Candidate { node, operands, cost }, reach))
+        };
+        let mut usable: SmallVec<[_; 2]> = graph[class].iter().filter_map(candidate).collect();
+        if usable.len() > 1 {
+            let first = first.clone().map_children(|id| graph.find(id));
+            usable.sort_by_key(|(candidate, _)| *candidate.node != first);
+        }
+        let reach =
+            usable.iter().map(|each| each.1).reduce(|widest, next| if next.covers(widest) { next } else { widest })?;
+        let candidates = usable.into_iter().filter(|each| each.1.covers(reach)).map(|each| each.0).collect();
+        Some(Choices { candidates, reach })
+    }
+}
+
+/// The classes, each after all that its nodes use. Where a cycle prevents that, the oldest class goes first.
+fn order(graph: &Graph, oldest: &[usize]) -> Vec<Id> {
+    let mut waits_for = vec![0; oldest.len()];
+    let mut users: Vec<SmallVec<[Id; 4]>> = vec![SmallVec::new(); oldest.len()];
+    for class in graph.classes() {
+        for &operand in class.iter().flat_map(ENode::children).filter(|&&operand| operand != class.id) {
+            waits_for[usize::from(class.id)] += 1;
+            users[usize::from(operand)].push(class.id);
+        }
+    }
+    let mut ready: Vec<Id> =
+        graph.classes().map(|class| class.id).filter(|&id| waits_for[usize::from(id)] == 0).collect();
+    let mut by_age: BinaryHeap<_> =
+        graph.classes().map(|class| Reverse((oldest[usize::from(class.id)], class.id))).collect();
+    let (mut order, mut placed) = (Vec::with_capacity(graph.number_of_classes()), vec![false; oldest.len()]);
+    while order.len() < graph.number_of_classes() {
+        let Some(class) = ready.pop().or_else(|| by_age.pop().map(|Reverse((_, class))| class)) else { break };
+        if std::mem::replace(&mut placed[usize::from(class)], true) {
+            continue;
+        }
+        order.push(class);
+        for &user in &users[usize::from(class)] {
+            waits_for[usize::from(user)] -= 1;
+            ready.extend((waits_for[usize::from(user)] == 0).then_some(user));
+        }
+    }
+    order
+}

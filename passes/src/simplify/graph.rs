@@ -1,0 +1,114 @@
+//! The e-graph's language, and the facts that each class carries.
+
+use egg::{Analysis, DidMerge, Id, Language};
+use smallvec::SmallVec;
+use sylvite_ir::{Const, Op, Scalar, Value, ValueMap};
+
+use crate::analysis::Facts;
+
+/// Around a cycle, intervals could shrink by one for millions of steps.
+const MAX_REFINEMENTS: u8 = 8;
+
+pub type Graph = egg::EGraph<ENode, Knowledge>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ENode {
+    Const(Const),
+    /// An argument, a grid index or a variable. Loads enter as these.
+    Leaf(Value),
+    Op(Op, Scalar, SmallVec<[Id; 4]>),
+}
+
+impl Language for ENode {
+    // The matcher starts from a node, so it has no use for egg's index of classes by operation.
+    type Discriminant = ();
+
+    fn discriminant(&self) {}
+
+    fn matches(&self, other: &ENode) -> bool {
+        match (self, other) {
+            (ENode::Op(op, ty, operands), ENode::Op(other_op, other_ty, others)) => {
+                (op, ty, operands.len()) == (other_op, other_ty, others.len())
+            }
+            _ => self == other,
+        }
+    }
+
+    fn children(&self) -> &[Id] {
+        if let ENode::Op(.., operands) = self { operands } else { &[] }
+    }
+
+    fn children_mut(&mut self) -> &mut [Id] {
+        if let ENode::Op(.., operands) = self { operands } else { &mut [] }
+    }
+}
+
+pub struct Knowledge {
+    /// The facts of the kernel's values, for its leaves.
+    pub seeds: ValueMap<Facts>,
+    /// Classes that changed after something had used them, so that their users are worth matching again.
+    pub changed: Vec<Id>,
+    /// How many classes the facts have shown to be constant.
+    pub folded: u64,
+}
+
+#[derive(Debug)]
+pub struct Class {
+    pub facts: Facts,
+    refinements: u8,
+}
+
+impl Analysis<ENode> for Knowledge {
+    type Data = Class;
+
+    fn make(graph: &mut Graph, node: &ENode, _: Id) -> Class {
+        let facts = match node {
+            ENode::Const(constant) => Facts::exactly(*constant),
+            ENode::Leaf(value) => graph.analysis.seeds[*value],
+            ENode::Op(op, ty, operands) => Facts::after(
+                *op,
+                *ty,
+                &operands.iter().map(|&id| graph[id].data.facts).collect::<SmallVec<[Facts; 3]>>(),
+            ),
+        };
+        Class { facts, refinements: 0 }
+    }
+
+    fn merge(&mut self, into: &mut Class, from: Class) -> DidMerge {
+        let before = into.facts;
+        if before != from.facts && (into.refinements < MAX_REFINEMENTS || from.facts.constant().is_some()) {
+            into.facts = before.meet(from.facts);
+        }
+        into.refinements = into.refinements.saturating_add((into.facts != before).into());
+        DidMerge(into.facts != before, into.facts != from.facts)
+    }
+
+    fn modify(graph: &mut Graph, id: Id) {
+        let class = &mut graph[id];
+        let is_literal = |node: &ENode| matches!(node, ENode::Const(_));
+        match class.data.facts.constant() {
+            Some(_) if class.nodes.iter().any(is_literal) => class.nodes.retain(is_literal),
+            constant => {
+                if class.parents().len() > 0 {
+                    graph.analysis.changed.push(id);
+                }
+                if let Some(constant) = constant {
+                    let literal = graph.add_uncanonical(ENode::Const(constant));
+                    graph.analysis.folded += u64::from(unite(graph, id, literal, "known facts"));
+                }
+            }
+        }
+    }
+}
+
+/// Merges two classes, and says whether they were distinct. `reason` is for explanations.
+pub fn unite(graph: &mut Graph, from: Id, to: Id, reason: &str) -> bool {
+    if graph.are_explanations_enabled() { graph.union_trusted(from, to, reason) } else { graph.union(from, to) }
+}
+
+/// Restores congruence and spreads facts.
+pub fn rebuild(graph: &mut Graph) {
+    // egg times this for its log, and the first reading of the real clock calibrates it for up to 200 ms.
+    thread_local!(static STOPPED: quanta::Clock = quanta::Clock::mock().0);
+    STOPPED.with(|clock| quanta::with_clock(clock, || graph.rebuild()));
+}
