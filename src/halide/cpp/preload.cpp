@@ -25,6 +25,15 @@ const char *variable(const char *name) {
     return value;
 }
 
+// The libHalide that holds this code, or that a wrapper which holds it is linked to.
+const char *halide_behind(void *code) {
+    Dl_info file;
+    void *caller = dladdr(code, &file) ? dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    void *landmark = caller ? dlsym(caller, "_ZN6Halide15get_host_targetEv") : nullptr;
+    if (!landmark || !dladdr(landmark, &file)) fail("cannot tell which library is Halide", "it has no get_host_target");
+    return file.dli_fname;
+}
+
 void *load_adapter(const char *library) {
     struct stat file;
     if (stat(library, &file)) fail("cannot find the Halide library that is running", library);
@@ -62,9 +71,7 @@ struct OwnedCodeGen {
 };
 
 __attribute__((visibility("default"))) OwnedCodeGen new_CodeGen_D3D12Compute_Dev(const Target &target) {
-    Dl_info caller;
-    if (!dladdr(__builtin_return_address(0), &caller)) fail("cannot tell which library is Halide", "dladdr failed");
-    void *entry = dlsym(load_adapter(caller.dli_fname), "sylvite_new_codegen");
+    void *entry = dlsym(load_adapter(halide_behind(__builtin_return_address(0))), "sylvite_new_codegen");
     if (!entry) fail("cannot use its adapter", dlerror());
     return {reinterpret_cast<void *(*)(const Target &)>(entry)(target)};
 }
