@@ -1,7 +1,7 @@
 //! From kernels to a module of HLSL.
 
 use rayon::prelude::*;
-use sylvite_ir::{Kernel, Result};
+use sylvite_ir::{Kernel, Result, Span};
 use sylvite_passes::{Context, Options, Pipeline, Registry, Step};
 
 use crate::reflect::{KernelInfo, Reflection};
@@ -16,6 +16,8 @@ pub struct Module {
     pub hlsl: String,
     /// The interface of each kernel.
     pub reflection: Reflection,
+    /// The input that each line of the source came from.
+    pub(crate) origins: Vec<Span>,
 }
 
 /// The settings and passes of a compilation.
@@ -49,9 +51,13 @@ impl Compiler {
         self.print(&self.lower(kernels, observe)?)
     }
 
+    pub(crate) fn passes(&self) -> Pipeline {
+        self.pipeline.clone().unwrap_or_else(|| Registry::default().standard(self.options.level))
+    }
+
     /// Runs the passes alone.
     pub(crate) fn lower(&self, kernels: &[Kernel], observe: Observer) -> Result<Vec<Kernel>> {
-        let pipeline = self.pipeline.clone().unwrap_or_else(|| Registry::default().standard(self.options.level));
+        let pipeline = self.passes();
         in_parallel(kernels, |position, kernel| {
             kernel.verify()?;
             let lowered =
@@ -70,7 +76,8 @@ impl Compiler {
             Ok((hlsl::Shader::print(kernel, &info, &self.options, &entries, position)?, info))
         })?;
         let (shaders, infos): (Vec<_>, Vec<_>) = printed.into_iter().unzip();
-        Ok(Module { hlsl: hlsl::module(&shaders, &self.options), reflection: Reflection::new(infos, &self.options) })
+        let (hlsl, origins) = hlsl::module(&shaders, &self.options);
+        Ok(Module { hlsl, reflection: Reflection::new(infos, &self.options), origins })
     }
 }
 

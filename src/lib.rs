@@ -21,6 +21,7 @@ pub mod codegen;
 mod compiler;
 mod device;
 mod execute;
+mod explore;
 pub mod fuzz;
 pub mod halide;
 mod hlsl;

@@ -216,7 +216,9 @@ fn is_arithmetic(op: Op) -> bool {
 
 /// Whether this is an intrinsic, on a first operand of type `from`, that HLSL does not have.
 pub fn is_expanded(op: Op, from: Scalar) -> bool {
-    op.is_intrinsic() && !(op == Op::Abs && from.is_float()) && (op, from) != (Op::Popcount, Scalar::U32)
+    op.is_intrinsic()
+        && !(op == Op::Abs && (from.is_float() || from == Scalar::I32))
+        && (op, from) != (Op::Popcount, Scalar::U32)
 }
 
 /// Whether HLSL lacks this operation on the float type `from`, or cannot be trusted with it.

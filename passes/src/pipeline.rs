@@ -45,6 +45,12 @@ impl Pipeline {
         &self.passes
     }
 
+    /// The same, without the first `count` passes.
+    #[must_use]
+    pub fn skip(&self, count: usize) -> Pipeline {
+        Pipeline { passes: self.passes.iter().skip(count).copied().collect(), known: self.known.clone() }
+    }
+
     /// Runs the passes on a valid kernel, showing each [`Step`] to `observe`.
     ///
     /// Fails if a pass comes too early for this kernel, refuses it, or breaks its own [`Contract`](crate::Contract).

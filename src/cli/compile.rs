@@ -7,8 +7,10 @@ use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
 use super::files::{self, Input};
+use super::history::History;
 use super::settings::Settings;
 use super::watch::Watch;
+use crate::target::Target;
 use crate::{Compiler, Module};
 
 /// The flags of every subcommand that runs the passes.
@@ -21,9 +23,32 @@ pub struct CompileArgs {
 }
 
 impl CompileArgs {
-    /// Compiles kernels that were read from `source`, with a compiler from [`Settings`].
+    /// Fails on any mistake in the flags.
+    pub fn compiler(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
+        self.watch.check_pass_names(registry)?;
+        self.settings.compiler_for(target, registry)
+    }
+
+    /// Compiles kernels that were read from `source`.
     pub fn compile(&self, compiler: &Compiler, source: &Source, kernels: &[Kernel]) -> Result<Module, Failure> {
-        self.watch.around(source, kernels, |observe| compiler.compile_observed(kernels, observe))
+        let (compiler, history) = self.resume(compiler, source);
+        self.watch.around(source, kernels, &history, |observe| compiler.compile_observed(kernels, observe))
+    }
+
+    /// Runs the passes alone, and returns IR text.
+    fn lower(&self, compiler: &Compiler, source: &Source, kernels: &[Kernel]) -> Result<String, Failure> {
+        let (compiler, mut history) = self.resume(compiler, source);
+        let lowered = self.watch.around(source, kernels, &history, |observe| compiler.lower(kernels, observe))?;
+        history.extend(compiler.passes().passes());
+        Ok(history.print(&lowered))
+    }
+
+    /// A compiler without the passes that a dump has been through, and those passes.
+    fn resume(&self, compiler: &Compiler, source: &Source) -> (Compiler, History) {
+        let (mut history, all) = (History::new(&compiler.options), compiler.passes());
+        let done = if self.settings.passes.is_some() { 0 } else { history.done_in(&source.text, all.passes()) };
+        history.extend(&all.passes()[..done]);
+        (Compiler { pipeline: Some(all.skip(done)), ..compiler.clone() }, history)
     }
 }
 
@@ -39,7 +64,7 @@ pub struct Compile {
     #[arg(short, long, value_name = "OUT", default_value = "-")]
     output: PathBuf,
     /// Also write what a host needs to dispatch the kernels, as JSON
-    #[arg(long, value_name = "OUT.json")]
+    #[arg(long, value_name = "OUT.json", conflicts_with = "stop_after")]
     reflect: Option<PathBuf>,
     #[command(flatten)]
     args: CompileArgs,
@@ -47,8 +72,11 @@ pub struct Compile {
 
 impl Compile {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
-        let compiler = self.args.settings.compiler(registry)?;
+        let compiler = self.args.compiler(&self.args.settings.target(), registry)?;
         let (source, kernels) = self.input.read()?;
+        if self.args.settings.stop_after.is_some() {
+            return files::write(&self.output, &self.args.lower(&compiler, &source, &kernels)?);
+        }
         let module = self.args.compile(&compiler, &source, &kernels)?;
         let json =
             serde_json::to_string_pretty(&module.reflection).map_err(|error| Failure::new(error.to_string()))? + "\n";
@@ -74,9 +102,8 @@ pub struct Opt {
 
 impl Opt {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
-        let compiler = self.args.settings.compiler(registry)?;
+        let compiler = self.args.compiler(&self.args.settings.target(), registry)?;
         let (source, kernels) = self.input.read()?;
-        let lowered = self.args.watch.around(&source, &kernels, |observe| compiler.lower(&kernels, observe))?;
-        files::write(&self.output, &sylvite_ir::print(&lowered))
+        files::write(&self.output, &self.args.lower(&compiler, &source, &kernels)?)
     }
 }

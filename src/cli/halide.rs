@@ -44,7 +44,7 @@ pub struct Halide {
 impl Halide {
     pub fn run(&self, registry: &Registry) -> Result<ExitCode, Failure> {
         // A mistake in the options is better found now than inside a long build.
-        self.options.args.settings.compiler(registry)?;
+        self.options.args.compiler(&Target::default(), registry)?;
         let here = env::current_dir().map_err(|error| Failure::new(format!("cannot find this folder: {error}")))?;
         let given = env::args_os().skip(2).take_while(|word| word != "--");
         let forwarded: Vec<OsString> = ["--relative-to".into(), here.into()].into_iter().chain(given).collect();
@@ -121,7 +121,7 @@ impl CompileModule {
         for extra in features.filter_map(|feature| feature.parse::<Target>().ok()).chain(args.settings.target.clone()) {
             target.set_features(&extra.features().collect::<Vec<_>>(), true);
         }
-        let compiler = args.settings.compiler_for(&target, registry)?;
+        let compiler = args.compiler(&target, registry)?;
 
         let source = Source { name: "Halide's statement".into(), ..files::read_source(file)? };
         let imported = halide::import(&source.text, Some(HalideVersion::V21)).map_err(|error| source.error(error))?;

@@ -1,10 +1,13 @@
 //! The command line. A program with passes of its own gets all of it by calling [`main`].
 
 mod compile;
+mod completions;
+mod explore;
 mod failure;
 mod files;
 mod fuzz;
 mod halide;
+mod history;
 mod npy;
 mod passes;
 mod progress;
@@ -13,12 +16,13 @@ mod rules;
 mod run;
 mod settings;
 mod simplifier;
+mod stats;
 mod tools;
 mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use sylvite_passes::Registry;
 
 use failure::Failure;
@@ -42,11 +46,13 @@ enum Command {
     HalideAdapter(halide::BuildAdapter),
     HalideModule(halide::CompileModule),
     Opt(compile::Opt),
+    Explore(explore::Explore),
     Passes(passes::Passes),
     Rules(rules::Rules),
     Run(run::Run),
     Fuzz(fuzz::Fuzz),
     Reduce(reduce::Reduce),
+    Completions(completions::Completions),
 }
 
 /// Runs the command line of this process with these passes.
@@ -59,6 +65,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::HalideAdapter(command) => done(command.run()),
         Command::HalideModule(mut command) => done(command.run(&registry)),
         Command::Opt(command) => done(command.run(&registry)),
+        Command::Explore(command) => done(command.run(&registry)),
+        Command::Completions(command) => done(command.run(Cli::command())),
         Command::Passes(command) => done(command.run(&registry)),
         Command::Rules(command) => done(command.run()),
         Command::Run(command) => done(command.run(&registry)),

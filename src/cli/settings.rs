@@ -46,18 +46,25 @@ pub struct Settings {
     may_alias: bool,
     /// Run these passes in place of the standard ones
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
-    passes: Option<Vec<String>>,
+    pub passes: Option<Vec<String>>,
     /// Leave these passes out
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     disable_pass: Vec<String>,
+    /// Run no pass after this one, and write IR in place of HLSL; `PASS:2` is its second run
+    #[arg(long, value_name = "PASS")]
+    pub stop_after: Option<String>,
     #[command(flatten)]
     simplifier: Simplifier,
 }
 
 impl Settings {
+    pub fn target(&self) -> Target {
+        self.target.clone().unwrap_or_default()
+    }
+
     /// The compiler for the `--target` flag.
     pub fn compiler(&self, registry: &Registry) -> Result<Compiler, Failure> {
-        self.compiler_for(&self.target.clone().unwrap_or_default(), registry)
+        self.compiler_for(&self.target(), registry)
     }
 
     pub fn compiler_for(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
@@ -83,7 +90,21 @@ impl Settings {
             let disabled = registry.find(disabled)?.name();
             names.retain(|&name| name != disabled);
         }
+        if let Some(last) = &self.stop_after {
+            names.truncate(position_of(last, &names, registry)? + 1);
+        }
         compiler.pipeline = Some(registry.pipeline(names)?);
         Ok(compiler)
     }
+}
+
+/// Where `PASS` or `PASS:N` comes among the passes that run.
+fn position_of(wanted: &str, names: &[&str], registry: &Registry) -> Result<usize, Failure> {
+    let (name, run) = wanted.split_once(':').unwrap_or((wanted, "1"));
+    registry.find(name)?;
+    let runs: Vec<usize> = (0..names.len()).filter(|&position| names[position] == name).collect();
+    let position = run.parse().ok().and_then(|run: usize| runs.get(run.checked_sub(1)?));
+    position.copied().ok_or_else(|| {
+        Failure::new(format!("cannot stop after `{wanted}`: with these options `{name}` runs {} time(s)", runs.len()))
+    })
 }

@@ -70,8 +70,10 @@ impl Printer<'_> {
 
     pub(super) fn define(&mut self, value: Value, initialiser: String) {
         let precise = if self.kernel.op(value).is_some_and(|(op, _)| is_precise(op)) { "precise " } else { "" };
-        let declaration = self.declaration(value);
+        let (declaration, around) = (self.declaration(value), self.origin);
+        self.origin = Some(self.kernel.span_of(value)).filter(|span| span.range().is_some()).unwrap_or(around);
         self.line(format_args!("{precise}{declaration} = {initialiser};"));
+        self.origin = around;
     }
 
     /// Gives a value a variable, and returns its type and name.
@@ -172,6 +174,7 @@ impl Printer<'_> {
             Asin | Acos | Atan | Atan2 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Pow | LowWord | HighWord => {
                 call(&self.helper(op.name()))
             }
+            Abs if ty.is_int() => (format!("uint({})", call("abs").0), Atom),
             FastInverse => call("rcp"),
             FastInverseSqrt => call("rsqrt"),
             Fma => call("fma"),

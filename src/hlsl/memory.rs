@@ -41,6 +41,7 @@ impl Printer<'_> {
                     format!("cbuffer {holder} : register({register}) {{ uint4 {name}[{rows}]; }};")
                 }
             };
+            self.origin = memory.span;
             self.line(declaration);
             self.resources.insert(id, Resource { name, view: Some(buffer.view), as_bits });
         }
@@ -61,6 +62,7 @@ impl Printer<'_> {
                 Size::Fixed(length) => length.max(1).to_string(),
                 _ => "__GROUPSHARED_SIZE_IN_BYTES / 4".into(),
             };
+            self.origin = memory.span;
             self.line(format_args!("{storage}{} {name}[{length}];", type_name(memory.element)));
             self.resources.insert(id, Resource { name, view: None, as_bits: false });
         }

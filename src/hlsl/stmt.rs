@@ -7,6 +7,7 @@ use super::literal::type_name;
 
 impl Printer<'_> {
     pub(super) fn stmt(&mut self, id: StmtId) {
+        let around = std::mem::replace(&mut self.origin, self.kernel.stmt_span(id));
         self.compute(Slot::Before(id));
         match &self.kernel[id] {
             Stmt::Barrier(Fence { device, shared }) => {
@@ -36,6 +37,7 @@ impl Printer<'_> {
             Stmt::For(each) => self.repeat(id, each),
             access => self.access(id, access),
         }
+        self.origin = around;
     }
 
     fn repeat(&mut self, id: StmtId, each: &Loop) {

@@ -1,5 +1,6 @@
 //! Which accesses touch the same element, and how they move from one iteration of a loop to the next.
 
+use rustc_hash::FxHashSet;
 use sylvite_ir::{Kernel, Loop, MemoryId, Place, Scope, ValueMap};
 
 use super::sums::{Sum, Sums};
@@ -22,21 +23,25 @@ impl Address {
 /// Memories that may overlap. `None` is all the arguments, when the user allows for that.
 pub type Storage = Option<MemoryId>;
 
+pub fn storage(kernel: &Kernel, options: &Options, memory: MemoryId) -> Storage {
+    Some(memory).filter(|_| !(options.may_alias && kernel[memory].space.is_argument()))
+}
+
 pub struct Addresses<'k> {
     kernel: &'k Kernel,
     sums: Sums,
     scopes: ValueMap<Scope>,
-    may_alias: bool,
+    options: &'k Options,
 }
 
 impl<'k> Addresses<'k> {
     /// For a kernel without vectors or predicates.
-    pub fn of(kernel: &'k Kernel, options: &Options) -> Addresses<'k> {
-        Addresses { kernel, sums: Sums::of(kernel), scopes: kernel.scopes(), may_alias: options.may_alias }
+    pub fn of(kernel: &'k Kernel, options: &'k Options) -> Addresses<'k> {
+        Addresses { kernel, sums: Sums::of(kernel), scopes: kernel.scopes(), options }
     }
 
     pub fn storage(&self, memory: MemoryId) -> Storage {
-        Some(memory).filter(|_| !(self.may_alias && self.kernel[memory].space.is_argument()))
+        storage(self.kernel, self.options, memory)
     }
 
     /// `None` for several coordinates, and where the index counts in the units of the access.
@@ -63,7 +68,7 @@ impl<'k> Addresses<'k> {
         let address = self.get(place)?;
         // The index must be computable before the loop, which it is not if it holds a variable that cancels out.
         let mut pending = vec![place.index()];
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         while let Some(value) = pending.pop() {
             if value != each.index && self.scopes[value].loop_depth() >= depth && seen.insert(value) {
                 if !self.sums.is_expanded(self.kernel, value) {

@@ -48,6 +48,7 @@ impl Facts {
                 let (lowest, highest, remainder) = (ones - a.highest, ones - a.lowest, ones - a.remainder);
                 Facts { lowest, highest, zeros: a.ones, ones: a.zeros, remainder, ..a }
             }
+            Op::Abs => Facts { lowest: a.lowest.max(-a.highest).max(0), highest: a.highest.max(-a.lowest), ..any },
             Op::Popcount | Op::CountLeadingZeros | Op::CountTrailingZeros => {
                 Facts { lowest: 0, highest: ty.bits().into(), ..any }
             }

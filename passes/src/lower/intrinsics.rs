@@ -97,8 +97,11 @@ fn words(value: Expr) -> Vec<Expr> {
 /// The absolute value of an integer, unsigned.
 fn magnitude(value: Expr) -> Expr {
     let ty = value.scalar();
-    let roomy = if ty.bits() < 32 { value.cast(Scalar::I32) } else { value };
-    if ty.is_signed() { roomy.max(-roomy).cast(ty.unsigned()) } else { value }
+    match ty {
+        _ if !ty.is_signed() => value,
+        Scalar::I64 => value.max(-value).cast(Scalar::U64),
+        _ => value.cast(Scalar::I32).unary(Op::Abs).cast(ty.unsigned()),
+    }
 }
 
 /// A shift by an amount of any type, the other way if that is negative.

@@ -81,7 +81,7 @@ impl Rewrite for Views {
                 rewriter.bind(value, bits::join(&words, ty));
             }
             Stmt::Load { .. } => {
-                let loaded = b.load(place, register);
+                let loaded = b.load(place, register).named(old.name_of(value).unwrap_or_default());
                 let loaded = if ty == Scalar::F16 { loaded.unary(Op::PackHalf) } else { loaded };
                 rewriter.bind(value, if ty == Scalar::Bool { loaded.ne(0) } else { bits::from_bits(loaded, ty) });
             }

@@ -1,12 +1,14 @@
 //! The passes that only make a kernel faster or shorter.
 
 pub mod accumulators;
+pub mod barriers;
 pub mod batch_loops;
 pub mod carry_loads;
 pub mod dead_code;
 pub mod delay_stores;
 pub mod demanded_bits;
 pub mod fuse_loops;
+pub mod lazy_selects;
 pub mod linear_sums;
 pub mod merge_arms;
 pub mod promote_arrays;

@@ -98,7 +98,11 @@ impl<'b> Generator<'b> {
         let float = [Scalar::F32, Scalar::F64].into_iter().find(|float| float.unsigned() == ty.scalar)?;
         // For SPIR-V, older DXC cuts a 64-bit integer to 32 bits on its way to a float.
         let trusted = |from: Scalar| self.setup.shader_model < 60 || from.bits() <= float.bits();
-        Some(self.value(ty.with(self.dice.pick_where(Scalar::INTEGERS, trusted)?), depth).cast(float).reinterpret(ty.scalar))
+        Some(
+            self.value(ty.with(self.dice.pick_where(Scalar::INTEGERS, trusted)?), depth)
+                .cast(float)
+                .reinterpret(ty.scalar),
+        )
     }
 
     pub fn apply(&self, op: Op, ty: Type, mut operands: Vec<Expr<'b>>) -> Expr<'b> {

@@ -1,0 +1,24 @@
+//! `sylvite completions`.
+
+use std::path::Path;
+
+use super::failure::Failure;
+use super::files;
+
+/// Print a script that completes subcommands and flags in a shell
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  source <(sylvite completions bash)
+  sylvite completions fish > ~/.config/fish/completions/sylvite.fish")]
+pub struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(&self, mut program: clap::Command) -> Result<(), Failure> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut program, "sylvite", &mut script);
+        files::write_all([(Path::new("-"), &script[..])])
+    }
+}

@@ -1,0 +1,45 @@
+//! The comment in IR text that says which passes have run, so that a compilation can resume from a dump.
+
+use sylvite_ir::{Kernel, print};
+use sylvite_passes::{Options, Pass};
+
+/// The passes that have run, and the options that decide what they leave behind.
+#[derive(Clone)]
+pub struct History {
+    heading: String,
+    passes: Vec<&'static str>,
+}
+
+impl History {
+    pub fn new(options: &Options) -> History {
+        let Options { bindings, zero_init, .. } = options;
+        let model = options.shader_model.max(51);
+        let heading = format!("// passes run (model {model}, bindings {bindings:?}, zero-init {zero_init:?}):");
+        History { heading: heading.to_lowercase(), passes: Vec::new() }
+    }
+
+    pub fn extend(&mut self, passes: &[&dyn Pass]) {
+        self.passes.extend(passes.iter().map(|pass| pass.name()));
+    }
+
+    /// How many passes have run.
+    pub fn count(&self) -> usize {
+        self.passes.len()
+    }
+
+    /// How many of `planned` have already run on a text. None, unless they ran with these options and in this order.
+    pub fn done_in(&self, text: &str, planned: &[&dyn Pass]) -> usize {
+        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).take(2);
+        let listed = lines.find_map(|line| line.strip_prefix(&self.heading)).unwrap_or_default();
+        let done: Vec<&str> = listed.split_whitespace().collect();
+        if planned.iter().map(|pass| pass.name()).take(done.len()).eq(done.iter().copied()) { done.len() } else { 0 }
+    }
+
+    /// IR text with this history after its first line.
+    pub fn print<'k>(&self, kernels: impl IntoIterator<Item = &'k Kernel>) -> String {
+        if self.passes.is_empty() {
+            return print(kernels);
+        }
+        print(kernels).replacen('\n', &format!("\n{} {}\n", self.heading, self.passes.join(" ")), 1)
+    }
+}
