@@ -31,6 +31,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&carry_loads::CarryLoads, O2),
     (&batch_loops::BatchLoops, O2),
     (&linear_sums::LinearSums, O2),
+    (&interior_first::InteriorFirst, O1),
     (&delay_stores::DelayStores, O1),
     (&lazy_selects::LazySelects, O1),
     (&merge_arms::MergeArms, O1),

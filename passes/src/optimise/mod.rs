@@ -8,6 +8,7 @@ pub mod dead_code;
 pub mod delay_stores;
 pub mod demanded_bits;
 pub mod fuse_loops;
+pub mod interior_first;
 pub mod lazy_selects;
 pub mod linear_sums;
 pub mod merge_arms;
