@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
-use sylvite_ir::{Kernel, Node, Op, Scalar, Value, ValueMap};
+use sylvite_ir::{Kernel, Node, Op, Scalar, Type, Value, ValueMap};
 
 /// A longer sum, or a product of more factors, stands as one opaque term. This keeps the analysis linear.
 const MAX_TERMS: usize = 12;
@@ -69,13 +69,23 @@ pub struct Sums {
 
 impl Sums {
     pub fn of(kernel: &Kernel) -> Sums {
+        Sums::of_types(kernel, &[Scalar::I32.into()])
+    }
+
+    /// Also takes `u32`s apart, and sees through casts between the two types.
+    pub fn of_words(kernel: &Kernel) -> Sums {
+        Sums::of_types(kernel, &[Scalar::I32.into(), Scalar::U32.into()])
+    }
+
+    fn of_types(kernel: &Kernel, types: &[Type]) -> Sums {
         let mut this = Sums { sums: ValueMap::default(), factors: IndexSet::default() };
         this.sums = kernel.derive(|value, known: &ValueMap<Sum>| {
             let number = |value| kernel.constant(value).map(|constant| constant.as_int() as i32);
             let sum = match &kernel[value] {
-                _ if kernel.ty(value) != Scalar::I32.into() => return Sum::default(),
+                _ if !types.contains(&kernel.ty(value)) => return Sum::default(),
                 Node::Const(_) => number(value).map(Sum::number),
                 Node::Op(op, operands) => match (op, &operands[..]) {
+                    (Op::Cast | Op::Reinterpret, &[a]) if types.contains(&kernel.ty(a)) => Some(known[a].clone()),
                     (Op::Add, &[a, b]) => Some(known[a].plus(&known[b], 1)),
                     (Op::Sub, &[a, b]) => Some(known[a].plus(&known[b], -1)),
                     (Op::Mul, &[a, b]) => this.product(&known[a], &known[b]),

@@ -2,4 +2,5 @@
 
 pub mod double_results;
 pub mod opposed_comparisons;
+pub mod overflows;
 pub mod swaps;
