@@ -1,7 +1,7 @@
 //! Running a compiled kernel on a real device, with the interpreter's inputs and outputs.
 
 use sylvite_ir::interp::{self, Dispatch};
-use sylvite_ir::{Const, Kernel, Param, Scalar, Size, Stmt};
+use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space, Stmt};
 use sylvite_passes::Bindings;
 
 use crate::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, Shader, Vulkan};
@@ -80,8 +80,12 @@ impl Prepared {
 /// Compiles and runs a kernel, leaving its results in the dispatch's buffers.
 pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backend: Backend) -> Result<(), Error> {
     let mut compiler = compiler.clone();
-    if matches!(backend, Backend::Vulkan(..)) && has_float_atomics(kernel) {
-        // SPIR-V has no exchange on a typed float view.
+    // SPIR-V has no exchange on a typed float view.
+    for memory in float_atomics(kernel).filter(|_| matches!(backend, Backend::Vulkan(..))) {
+        if memory.space != Space::Buffer {
+            let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
+            return Err(device::Error::BadLaunch(why).into());
+        }
         compiler.options.bindings = Bindings::Native;
     }
     let prepared = Prepared::new(&compiler, kernel, dispatch)?;
@@ -99,10 +103,11 @@ pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backen
     Ok(())
 }
 
-fn has_float_atomics(kernel: &Kernel) -> bool {
+/// The float arguments that a kernel changes atomically.
+fn float_atomics(kernel: &Kernel) -> impl Iterator<Item = &Memory> {
     let atomics = kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. }));
-    let mut updated = atomics.filter_map(|(_, stmt)| stmt.writes());
-    updated.any(|id| kernel.params.contains(&Param::Memory(id)) && kernel[id].element.is_float())
+    let updated = atomics.filter_map(|(_, stmt)| stmt.writes()).map(|id| &kernel[id]);
+    updated.filter(|memory| memory.space.is_argument() && memory.element.is_float())
 }
 
 fn resource(info: &BufferInfo, buffer: &interp::Buffer) -> Resource {

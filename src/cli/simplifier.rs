@@ -21,6 +21,12 @@ pub struct RuleFiles {
 }
 
 impl RuleFiles {
+    /// The flags as they were given.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let files = self.files.iter().map(|path| format!("--rules={}", path.display()));
+        files.chain(self.no_built_in_rules.then(|| "--no-built-in-rules".into()))
+    }
+
     pub fn read(&self) -> Result<RuleSet, Failure> {
         let base = if self.no_built_in_rules { RuleSet::new([]) } else { RuleSet::default() };
         self.files.iter().try_fold(base, |rules, path| Ok(rules.with(read_rules(path)?.1)))

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use sylvite_passes::Registry;
+use sylvite_passes::{Options, Registry};
 
 use super::failure::Failure;
+use super::simplifier::RuleFiles;
 use crate::device::{Dxc, Fxc, Vulkan};
 use crate::fuzz::Tester;
 use crate::fuzz::oracle::{Device, Oracle};
@@ -37,6 +38,8 @@ pub struct OracleArgs {
     /// The `fxc` program [default: SYLVITE_FXC, then PATH]
     #[arg(long, value_name = "PATH")]
     fxc: Option<PathBuf>,
+    #[command(flatten)]
+    rules: RuleFiles,
 }
 
 impl OracleArgs {
@@ -46,13 +49,19 @@ impl OracleArgs {
             Oracle::Vulkan => Some(self.vulkan.open().map(|(dxc, vulkan)| Device::Vulkan(dxc, vulkan.into()))?),
             Oracle::Fxc => Some(Device::Fxc(Fxc::find(self.fxc.as_deref())?)),
         };
-        Ok(Tester::new(registry).with_device(device))
+        let mut options = Options::default();
+        options.rules = self.rules.read()?;
+        Ok(Tester::new(registry).with_options(options).with_device(device))
     }
 
     /// The flags, other than `--oracle`, that another command needs to judge a case in the same way.
     pub fn flags(&self) -> Vec<String> {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let given = [("dxc", path(&self.vulkan.dxc)), ("device", self.vulkan.device.clone()), ("fxc", path(&self.fxc))];
-        given.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect()
+        given
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)))
+            .chain(self.rules.flags())
+            .collect()
     }
 }

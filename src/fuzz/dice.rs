@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use sylvite_ir::{Const, Scalar};
 
 /// A stream of choices, from a seed or from a coverage-guided fuzzer's bytes.
+#[derive(Clone)]
 pub struct Dice {
     /// Choices made in advance, a byte each, so that a small mutation makes a small change.
     script: RefCell<VecDeque<u8>>,
@@ -41,6 +42,12 @@ impl Dice {
         let mut accepted = choices.iter().copied().filter(|&choice| wanted(choice));
         let count = accepted.clone().count() as u32;
         accepted.nth(self.below(count.max(1)) as usize)
+    }
+
+    /// Goes back to where `earlier`, a clone, stands, so that the same choices come again.
+    pub fn rewind(&self, earlier: Dice) {
+        self.script.swap(&earlier.script);
+        self.random.swap(&earlier.random);
     }
 
     /// Dice for bulk data, which would use a script up to little purpose.

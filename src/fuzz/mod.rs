@@ -16,14 +16,18 @@ pub(crate) mod campaign;
 mod case;
 mod case_file;
 mod dice;
+mod edit;
 mod generate;
 pub(crate) mod ledger;
+mod observe;
 pub(crate) mod oracle;
 mod panics;
 mod setup;
 mod shrink;
 pub(crate) mod summary;
 mod tester;
+#[cfg(test)]
+mod tests;
 
 pub use case::Case;
 pub use generate::Profile;

@@ -35,6 +35,8 @@ pub struct Builder {
     interned: RefCell<FxHashMap<(Node, Type), Value>>,
     /// The regions being filled, innermost last. The kernel's body lies under them.
     open: RefCell<Vec<Region>>,
+    /// Levels of nesting past the limit on input. Passes put guards round loops and accesses.
+    headroom: usize,
     span: Cell<Span>,
     error: RefCell<Option<Error>>,
 }
@@ -55,7 +57,7 @@ impl Builder {
         let (uniforms, memories) = (uniforms.clone(), memories.clone());
         let kernel = Kernel { name, span: *span, grid, params, uniforms, memories, ..Kernel::default() };
         let interned = FxHashMap::with_capacity_and_hasher(old.values.len(), Default::default());
-        Builder { kernel: kernel.into(), interned: interned.into(), ..Builder::default() }
+        Builder { kernel: kernel.into(), interned: interned.into(), headroom: 3 * MAX_NESTING, ..Builder::default() }
     }
 
     /// The kernel, without whatever nothing uses, or the first mistake made in building it.
@@ -280,7 +282,7 @@ impl Builder {
     /// Opens a region, which takes the statements from here to [`end_region`](Builder::end_region).
     pub fn begin_region(&self) {
         self.open.borrow_mut().push(Region::default());
-        if self.open.borrow().len() > MAX_NESTING {
+        if self.open.borrow().len() > MAX_NESTING + self.headroom {
             self.fail(Error::new(format!("statements nest more than {MAX_NESTING} deep")));
         }
     }

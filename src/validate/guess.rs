@@ -10,10 +10,13 @@ use sylvite_ir::{Alignment, Const, GridLoop, Kernel, MemoryId, Param, Scalar, Si
 /// The most elements that a buffer is given.
 pub const MAX_LENGTH: i32 = 1 << 23;
 
+/// The most that a scalar is given where it may count a loop's iterations.
+pub const MAX_COUNT: i32 = 70;
+
 /// Contents repeat after this many elements: a prime, so that no stride hides a wrong index.
 const PERIOD: usize = 1021;
 
-/// What the last word of a scalar's name suggests.
+/// What a word in a scalar's name suggests.
 const HINTS: [(&str, i128); 7] =
     [("stride.0", 1), ("stride.1", 128), ("stride", 8192), ("extent", 64), ("max", 63), ("min", 0), ("size", 1024)];
 
@@ -48,7 +51,7 @@ impl Guess {
         for (&id, value) in &self.scalars {
             match random.u8(..8) {
                 _ if value.ty().is_float() => guess.set(kernel, id, 0, random),
-                0 => guess.redraw(kernel, id, random),
+                0 => guess.redraw(kernel, id, MAX_COUNT, random),
                 1 | 2 => guess.set(kernel, id, value.as_int() + random.i128(-3..=3), random),
                 _ => {}
             }
@@ -57,13 +60,13 @@ impl Guess {
     }
 
     /// Gives an integer a small value, or one near a constant that the kernel may compare it with.
-    pub fn redraw(&mut self, kernel: &Kernel, id: UniformId, random: &mut Rng) {
+    pub fn redraw(&mut self, kernel: &Kernel, id: UniformId, most: i32, random: &mut Rng) {
         let constants = kernel.values().filter_map(|value| kernel.constant(value));
         let constants: Vec<Const> =
-            constants.filter(|it| it.ty() == kernel[id].ty && it.as_int().abs() <= 4096).collect();
+            constants.filter(|it| it.ty() == kernel[id].ty && it.as_int().abs() <= most.into()).collect();
         let number = match random.choice(constants).filter(|_| random.bool()) {
             Some(constant) => constant.as_int() + random.i128(-1..=1),
-            None => random.choice([0, 0, 1, 1, 2, 3, 4, 7, 16, 33, 64, 100, -1, -2, -5, -64]).unwrap_or(0),
+            None => random.choice([0, 0, 1, 1, 2, 3, 4, 7, 16, 19, 33, 64, -1, -2, -5, -64]).unwrap_or(0),
         };
         self.set(kernel, id, number, random);
     }

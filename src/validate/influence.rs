@@ -1,7 +1,7 @@
 //! Which integer arguments steer each access of a kernel.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Kernel, Node, Param, Region, Stmt, StmtId, UniformId, Value, ValueMap};
+use sylvite_ir::{Kernel, Node, Param, Region, Size, Stmt, StmtId, UniformId, Value, ValueMap};
 
 /// A set of arguments. Past the 128th they share bits, which only makes the search try more of them.
 type Set = u128;
@@ -12,6 +12,8 @@ fn bit(id: UniformId) -> Set {
 
 pub struct Influence {
     integers: Vec<UniformId>,
+    /// Those that decide how long a loop runs.
+    counts: Set,
     /// For each statement, those that its operands depend on, and those that decide whether it runs.
     stmts: FxHashMap<StmtId, (Set, Set)>,
 }
@@ -27,7 +29,7 @@ impl Influence {
             node => node.operands().iter().chain(starts.get(&value)).fold(0, |set, &operand| set | known[operand]),
         });
         let integers = scalars.filter(|&id| !kernel[id].host.is_float()).collect();
-        let mut influence = Influence { integers, stmts: FxHashMap::default() };
+        let mut influence = Influence { integers, counts: 0, stmts: FxHashMap::default() };
         influence.survey(kernel, kernel.body(), &values, 0);
         influence
     }
@@ -36,15 +38,21 @@ impl Influence {
         let union = |operands: &[Value]| operands.iter().fold(0, |set, &operand| set | values[operand]);
         for &id in &region.stmts {
             let stmt = &kernel[id];
+            if let Stmt::For(each) = stmt {
+                self.counts |= values[each.end] & !values[each.start];
+            }
             if let Some(place) = stmt.place() {
-                let size =
-                    if let sylvite_ir::Size::Dynamic(size) = kernel[place.memory].size { values[size] } else { 0 };
+                let size = if let Size::Dynamic(size) = kernel[place.memory].size { values[size] } else { 0 };
                 self.stmts.insert(id, (union(&place.coordinates) | size, control | union(place.predicate.as_slice())));
             }
             stmt.regions()
                 .iter()
                 .for_each(|inner| self.survey(kernel, inner, values, control | union(&stmt.operands())));
         }
+    }
+
+    pub fn counts_iterations(&self, id: UniformId) -> bool {
+        self.counts & bit(id) != 0
     }
 
     pub fn on_index(&self, stmt: StmtId) -> Vec<UniformId> {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use sylvite_ir::interp::{self, Dispatch, Fault, Trace};
 use sylvite_ir::{Error, Extent, Kernel, StmtId};
 
-use super::guess::{Guess, MAX_LENGTH};
+use super::guess::{Guess, MAX_COUNT, MAX_LENGTH};
 use super::influence::Influence;
 
 /// Guesses without progress that end a climb, and climbs that may fail before the search gives up.
@@ -120,11 +120,12 @@ impl Search<'_> {
         };
         match (random.choice(steering).filter(|_| random.u8(..10) != 0), fault) {
             (None, _) => guess.change_launch(self.kernel, random),
+            (Some(id), _) if self.influence.counts_iterations(id) => guess.redraw(self.kernel, id, MAX_COUNT, random),
             (Some(id), Some((_, lowest))) if lowest < 0 && random.bool() => {
                 guess.shift(self.kernel, id, lowest, random)
             }
             (Some(id), Some(_)) if random.bool() => guess.spread(self.kernel, id, random),
-            (Some(id), _) => guess.redraw(self.kernel, id, random),
+            (Some(id), _) => guess.redraw(self.kernel, id, MAX_LENGTH, random),
         }
         guess
     }

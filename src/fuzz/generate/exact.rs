@@ -50,7 +50,7 @@ fn small(float: Expr) -> Expr {
 /// The kernel with every operation forced into these rules. One that keeps to them gives the same results as before.
 pub fn enforce(kernel: &Kernel) -> Result<Kernel> {
     fn snap(value: Expr) -> Expr {
-        let quarters = || as_integer(value).min(256).max(-256);
+        let quarters = || as_integer(value).min(1024).max(-1024);
         if value.scalar().is_float() { quarters().cast(value.scalar()) * 0.25 } else { value }
     }
     kernel.rewrite_ops(|site| {

@@ -23,12 +23,15 @@ impl<'b> Generator<'b> {
         let index = b.var(Scalar::I32).named("i");
         let end =
             if dice.one_in(3) { index.like(last) } else { self.argument(format!("end{}", self.arrays.len()), last) };
+        // Only the host knows whether such a load sees an earlier store.
+        let back =
+            if dice.one_in(3) { self.argument(format!("lag{}", self.arrays.len()), lag) } else { index.like(lag) };
         let slot = if dice.one_in(6) { |at: Expr<'b>| at.like(LONGEST - 1) - at } else { |at| at };
 
         let outer_values = self.pool.len();
         b.begin_region();
         self.counters.push(Counter { value: index, bound: LONGEST });
-        let previous = b.load(self.own_place(array, ty, slot(index - lag)), ty);
+        let previous = b.load(self.own_place(array, ty, slot(index - back)), ty);
         self.load();
         let interrupt = |generator: &mut Self| {
             if generator.budget > 0 && dice.one_in(4) {
@@ -43,16 +46,24 @@ impl<'b> Generator<'b> {
         b.repeat(index, index.like(lag), end, &[], b.end_region(&[]));
     }
 
-    /// A loop that accumulates a window sliding over an input, in a carried value or in memory.
+    /// One loop, or two over the same range, that accumulate a window sliding over an input.
     pub fn stencil(&mut self) {
+        let dice = self.dice;
+        let end = if dice.one_in(3) { self.trips + dice.below(4) } else { self.trips.like(2 + dice.below(7)) };
+        for _ in 0..dice.pick(&[1, 1, 2]) {
+            self.accumulate(end);
+        }
+    }
+
+    /// The total is a carried value, or lives in memory.
+    fn accumulate(&mut self, end: Expr<'b>) {
         let (b, dice, input) = (self.b, self.dice, self.arrays[0]);
         let (ty, index) = (self.access_type(input), b.var(Scalar::I32).named("i"));
         let outer = self.counters.last().filter(|counter| counter.bound <= 8).map(|counter| counter.value);
         let base = outer.unwrap_or(dice.pick(&[self.trips, self.rank.value])) + dice.pick(&[index.like(0), self.trips]);
         let (stride, taps) = (dice.pick(&[1, 1, 1, 2]), 1 + dice.below(3));
-        let end = if dice.one_in(3) { self.trips + dice.below(4) } else { index.like(2 + dice.below(7)) };
         let cell = self.array(|array| array.access == Access::Own && array.element == Some(ty));
-        let cell = cell.map(|array| self.own_place(array, ty, index.like(0)));
+        let cell = cell.filter(|_| !dice.one_in(4)).map(|array| self.own_place(array, ty, index.like(0)));
 
         let (carried, initial) = (b.var(ty), self.value(ty, 0));
         let body = b.region(|| {
@@ -66,6 +77,43 @@ impl<'b> Generator<'b> {
             vec![total]
         });
         self.pool.extend(b.repeat(index, index.like(0), end, &[(carried, initial)], body));
+    }
+
+    /// A branch whose arms load from different places and then do the same, as Halide's interior and edges do.
+    pub fn twin_arms(&mut self) {
+        let (b, dice, input) = (self.b, self.dice, self.arrays[0]);
+        let (ty, result, condition) = (self.access_type(input), self.ty(), self.value(Scalar::Bool, 1));
+        let places = [(); 2].map(|()| [(); 2].map(|()| self.place(input, ty.into())));
+        let (start, is_twin) = (dice.clone(), !dice.one_in(8));
+        let [then, otherwise] = places.map(|places| {
+            if is_twin {
+                dice.rewind(start.clone());
+            }
+            let outer_values = self.pool.len();
+            b.begin_region();
+            self.pool.extend(places.map(|place| b.load(place, ty)));
+            (0..dice.below(3)).for_each(|_| self.store());
+            let value = self.value(result, 2);
+            self.pool.truncate(outer_values);
+            b.end_region(&[value])
+        });
+        self.pool.extend(b.branch(condition, then, otherwise));
+    }
+
+    /// A choice between loaded values that the whole block makes alike, as Halide's between colour channels.
+    pub fn channel_choice(&mut self) {
+        let (dice, input) = (self.dice, self.arrays[0]);
+        let ty = self.access_type(input);
+        let [a, b, c] = [(); 3].map(|()| self.b.load(self.place(input, ty.into()), ty));
+        let condition = dice.pick(&[self.trips, self.trips, self.block.value, self.rank.value]).eq(dice.below(2));
+        self.pool.push(condition.select(self.combine(a, b), dice.pick(&[c, c, a])));
+    }
+
+    /// Two values put in order, by one test or by a test and its opposite.
+    pub fn sorted_pair(&mut self) {
+        let ty = if self.dice.one_in(2) { Scalar::F32 } else { self.scalar() };
+        let (a, b) = (self.value(ty, 1), self.value(ty, 0));
+        self.pool.extend([a.lt(b).select(a, b), self.dice.pick(&[a.lt(b), b.lt(a), a.le(b)]).select(b, a)]);
     }
 
     fn combine(&self, total: Expr<'b>, next: Expr<'b>) -> Expr<'b> {

@@ -6,7 +6,7 @@
 mod arrays;
 pub(super) mod exact;
 mod idioms;
-mod signatures;
+pub(super) mod signatures;
 mod stmts;
 mod values;
 

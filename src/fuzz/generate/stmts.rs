@@ -11,7 +11,7 @@ impl<'b> Generator<'b> {
     pub fn stmt(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         let nests = self.budget > 0;
-        match self.dice.below(25) {
+        match self.dice.below(28) {
             0..=4 => self.load(),
             5..=8 => self.store(),
             9 | 10 => self.atomic(),
@@ -23,6 +23,9 @@ impl<'b> Generator<'b> {
             20 if self.counters.len() < MAX_LOOP_DEPTH => self.stencil(),
             21 => self.guarded_value(),
             22 if self.converged => self.b.barrier(self.fence()),
+            23 => self.twin_arms(),
+            24 => self.sorted_pair(),
+            25 => self.channel_choice(),
             _ => self.pool.push(self.value(self.ty(), 2)),
         }
     }
@@ -51,7 +54,7 @@ impl<'b> Generator<'b> {
         self.pool.push(result);
     }
 
-    fn store(&mut self) {
+    pub fn store(&mut self) {
         let Some(array) = self.array(|array| array.access == Access::Own) else { return self.atomic() };
         let ty = self.access_type(array).lanes(self.lane_count());
         self.b.store(self.maybe_predicated(self.place(array, ty), ty), self.value(ty, self.dice.below(3)));

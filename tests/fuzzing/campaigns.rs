@@ -1,0 +1,132 @@
+//! `sylvite fuzz` and `sylvite reduce`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+use tempfile::tempdir;
+
+use crate::sylvite;
+
+const FALSE_RULE: &str = "rules 1 rule wrong for T in int (min ?x ?y) => ?x";
+
+fn run(folder: &Path, line: &str) -> (i32, String) {
+    sylvite(folder, &line.split(' ').collect::<Vec<_>>())
+}
+
+/// A report without its times.
+fn counts(report: &str) -> &str {
+    &report[report.find("kernels").unwrap()..report.rfind(" in ").unwrap()]
+}
+
+#[test]
+fn threads_shards_and_interruptions_change_nothing() {
+    let folder = tempdir().unwrap();
+    let at = folder.path();
+    let (status, whole) = run(at, "fuzz --seed 3 --cases 25 --jobs 2");
+    assert_eq!((status, fs::read_dir(at).unwrap().count()), (0, 0), "{whole}");
+    assert!(whole.contains("cases: 25 ") && whole.contains("findings: 0"), "{whole}");
+
+    run(at, "fuzz --seed 3 --cases 10 --jobs 1 --shard 1/2 --out a");
+    assert!(run(at, "fuzz --seed 3 --cases 25 --shard 1/2 --out a").1.contains("resuming after 5 cases"));
+    run(at, "fuzz --seed 3 --cases 25 --shard 2/2 --out b");
+    assert_eq!(counts(&run(at, "fuzz --report a b").1), counts(&whole));
+
+    let name = "interpreter-3-shard-2-of-2.json";
+    fs::copy(at.join("b").join(name), at.join("a").join(name)).unwrap();
+    assert_eq!(counts(&run(at, "fuzz --report a").1), counts(&whole));
+    assert_eq!(counts(&run(at, "fuzz --report a b").1), counts(&whole));
+}
+
+#[test]
+fn a_finding_is_reduced_and_its_command_reproduces_it() {
+    let folder = tempdir().unwrap();
+    let at = folder.path();
+    fs::write(at.join("my $rules"), FALSE_RULE).unwrap();
+    let (status, report) = sylvite(at, &["fuzz", "--fail-fast", "--rules", "my $rules", "--out=-it's; here"]);
+    assert!(status == 1 && report.contains("pass `simplify` ") && report.contains("rule wrong"), "{report}");
+
+    let command = shlex::split(report.lines().find_map(|line| line.strip_prefix("  $ ")).unwrap()).unwrap();
+    let arguments: Vec<&str> = command[1..].iter().map(String::as_str).collect();
+    let (status, replayed) = sylvite(at, &arguments);
+    assert!(status == 1 && replayed.contains("pass `simplify` "), "{replayed}");
+
+    let file = arguments[arguments.len() - 1];
+    assert!(fs::read_to_string(at.join(file)).unwrap().lines().count() < 20);
+    assert_eq!(sylvite(at, &["fuzz", "--replay", file]).0, 0);
+    assert!(sylvite(at, &["reduce", file]).1.contains("finds nothing wrong"));
+    assert_eq!(sylvite(at, &["reduce", file, "--rules", "my $rules"]).0, 0);
+    assert_eq!(sylvite(at, &["fuzz", "--report=-it's; here"]).0, 1);
+}
+
+#[test]
+fn verify_each_names_the_pass() {
+    let folder = tempdir().unwrap();
+    let at = folder.path();
+    fs::write(at.join("wrong.rules"), FALSE_RULE).unwrap();
+    fs::write(at.join("k.syl"), "syl 1 kernel k(a: buffer<i32>) { a[0] = min(a[1], a[2]) + min(a[3], a[4]) }").unwrap();
+    for command in ["compile", "opt"] {
+        assert_eq!(run(at, &format!("{command} k.syl --verify-each")).0, 0);
+        let (status, said) = run(at, &format!("{command} k.syl --verify-each --rules wrong.rules"));
+        assert!(status == 1 && said.contains("pass `simplify` changes the result") && said.contains("a = "), "{said}");
+    }
+}
+
+#[test]
+fn reduce_keeps_a_command_failing_in_the_same_way() {
+    let folder = tempdir().unwrap();
+    let at = folder.path();
+    let kernel = "syl 1 kernel k(a: buffer<f64>, b: buffer<i32>, n: i32) {
+        for x in threads.x(4)
+        if n > 0 { b[x] = b[x] * 3  a[x] = sin(a[x] + 1.0) * 2.0 }
+    }";
+    fs::write(at.join("k.syl"), kernel).unwrap();
+    let reduce = |matching| {
+        let compile = [env!("CARGO_BIN_EXE_sylvite"), "compile", "{}", "--target", "hlsl_sm60"];
+        sylvite(at, &[&["reduce", "k.syl", "--matching", matching, "--"][..], &compile].concat())
+    };
+    let (status, reduced) = reduce("sin");
+    assert!(
+        status == 0 && reduced.contains("sin(") && !reduced.contains("if ") && !reduced.contains("b:"),
+        "{reduced}"
+    );
+    assert!(reduce("no such words").1.contains("the command does not fail and print `no such words`"));
+    assert!(run(at, "reduce k.syl -- no-such-program").1.contains("cannot run no-such-program"));
+}
+
+#[test]
+fn version_1_folders_are_read_and_resumed() {
+    let (folder, name) = (tempdir().unwrap(), "interpreter-1-shard-1-of-2.json");
+    let (at, fixture) = (folder.path(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzzing/campaign-version-1"));
+    let (status, report) = run(&fixture, "fuzz --report .");
+    assert!(status == 1 && report.contains("cases: 20 ") && report.contains("changes the result"), "{report}");
+    let case = report.lines().find_map(|line| line.split_once("--replay ")).unwrap().1;
+    assert_eq!(run(&fixture, &format!("fuzz --replay {case}")).0, 0);
+
+    let mut ledger: Value = serde_json::from_slice(&fs::read(fixture.join(name)).unwrap()).unwrap();
+    fs::write(at.join(name), ledger.to_string()).unwrap();
+    assert!(run(at, "fuzz --seed 1 --shard 1/2 --cases 42 --out .").1.contains("cases: 21 "));
+    ledger["version"] = 999.into();
+    fs::write(at.join(name), ledger.to_string()).unwrap();
+    assert!(run(at, "fuzz --report .").1.contains("upgrade Sylvite"));
+}
+
+#[test]
+fn mistakes_are_explained() {
+    let folder = tempdir().unwrap();
+    let at = folder.path();
+    fs::write(at.join("interpreter-0-shard-1-of-1.json"), "{").unwrap();
+    fs::write(at.join("k.syl"), "syl 1 kernel k(a: buffer<i32>) { a[0] = 1 }\n// inputs: {}").unwrap();
+    for (line, status, words) in [
+        ("fuzz --shard 0/2", 2, "from 1 to N"),
+        ("fuzz --time soon", 2, "--time"),
+        ("fuzz --out .", 1, "not a campaign's ledger"),
+        ("fuzz --out k.syl", 1, "cannot create k.syl"),
+        ("fuzz --report nowhere", 1, "cannot read nowhere"),
+        ("fuzz --oracle fxc --fxc no/such/fxc", 1, "Windows SDK"),
+        ("fuzz --replay k.syl", 1, "delete that comment"),
+    ] {
+        let (actual, said) = run(at, line);
+        assert!(actual == status && said.contains(words), "{line}: {said}");
+    }
+}
