@@ -1,16 +1,15 @@
 //! `sylvite fuzz` and `sylvite reduce`.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::Value;
-use tempfile::tempdir;
 
+use crate::support::{Folder, repository};
 use crate::sylvite;
 
 const FALSE_RULE: &str = "rules 1 rule wrong for T in int (min ?x ?y) => ?x";
 
-fn run(folder: &Path, line: &str) -> (i32, String) {
+fn run(folder: &Folder, line: &str) -> (i32, String) {
     sylvite(folder, &line.split(' ').collect::<Vec<_>>())
 }
 
@@ -21,10 +20,9 @@ fn counts(report: &str) -> &str {
 
 #[test]
 fn threads_shards_and_interruptions_change_nothing() {
-    let folder = tempdir().unwrap();
-    let at = folder.path();
+    let at = &Folder::new();
     let (status, whole) = run(at, "fuzz --seed 3 --cases 25 --jobs 2");
-    assert_eq!((status, fs::read_dir(at).unwrap().count()), (0, 0), "{whole}");
+    assert_eq!((status, fs::read_dir(at.path(".")).unwrap().count()), (0, 0), "{whole}");
     assert!(whole.contains("cases: 25 ") && whole.contains("findings: 0"), "{whole}");
 
     run(at, "fuzz --seed 3 --cases 10 --jobs 1 --shard 1/2 --out a");
@@ -33,16 +31,15 @@ fn threads_shards_and_interruptions_change_nothing() {
     assert_eq!(counts(&run(at, "fuzz --report a b").1), counts(&whole));
 
     let name = "interpreter-3-shard-2-of-2.json";
-    fs::copy(at.join("b").join(name), at.join("a").join(name)).unwrap();
+    fs::copy(at.path("b").join(name), at.path("a").join(name)).unwrap();
     assert_eq!(counts(&run(at, "fuzz --report a").1), counts(&whole));
     assert_eq!(counts(&run(at, "fuzz --report a b").1), counts(&whole));
 }
 
 #[test]
 fn a_finding_is_reduced_and_its_command_reproduces_it() {
-    let folder = tempdir().unwrap();
-    let at = folder.path();
-    fs::write(at.join("my $rules"), FALSE_RULE).unwrap();
+    let at = &Folder::new();
+    at.write("my $rules", FALSE_RULE);
     let (status, report) = sylvite(at, &["fuzz", "--fail-fast", "--rules", "my $rules", "--out=-it's; here"]);
     assert!(status == 1 && report.contains("pass `simplify` ") && report.contains("rule wrong"), "{report}");
 
@@ -52,7 +49,7 @@ fn a_finding_is_reduced_and_its_command_reproduces_it() {
     assert!(status == 1 && replayed.contains("pass `simplify` "), "{replayed}");
 
     let file = arguments[arguments.len() - 1];
-    assert!(fs::read_to_string(at.join(file)).unwrap().lines().count() < 20);
+    assert!(at.read(file).lines().count() < 20);
     assert_eq!(sylvite(at, &["fuzz", "--replay", file]).0, 0);
     assert!(sylvite(at, &["reduce", file]).1.contains("finds nothing wrong"));
     assert_eq!(sylvite(at, &["reduce", file, "--rules", "my $rules"]).0, 0);
@@ -61,10 +58,9 @@ fn a_finding_is_reduced_and_its_command_reproduces_it() {
 
 #[test]
 fn verify_each_names_the_pass() {
-    let folder = tempdir().unwrap();
-    let at = folder.path();
-    fs::write(at.join("wrong.rules"), FALSE_RULE).unwrap();
-    fs::write(at.join("k.syl"), "syl 1 kernel k(a: buffer<i32>) { a[0] = min(a[1], a[2]) + min(a[3], a[4]) }").unwrap();
+    let at = &Folder::new();
+    at.write("wrong.rules", FALSE_RULE);
+    at.write("k.syl", "syl 1 kernel k(a: buffer<i32>) { a[0] = min(a[1], a[2]) + min(a[3], a[4]) }");
     for command in ["compile", "opt"] {
         assert_eq!(run(at, &format!("{command} k.syl --verify-each")).0, 0);
         let (status, said) = run(at, &format!("{command} k.syl --verify-each --rules wrong.rules"));
@@ -74,13 +70,12 @@ fn verify_each_names_the_pass() {
 
 #[test]
 fn reduce_keeps_a_command_failing_in_the_same_way() {
-    let folder = tempdir().unwrap();
-    let at = folder.path();
+    let at = &Folder::new();
     let kernel = "syl 1 kernel k(a: buffer<f64>, b: buffer<i32>, n: i32) {
         for x in threads.x(4)
         if n > 0 { b[x] = b[x] * 3  a[x] = sin(a[x] + 1.0) * 2.0 }
     }";
-    fs::write(at.join("k.syl"), kernel).unwrap();
+    at.write("k.syl", kernel);
     let reduce = |matching| {
         let compile = [env!("CARGO_BIN_EXE_sylvite"), "compile", "{}", "--target", "hlsl_sm60"];
         sylvite(at, &[&["reduce", "k.syl", "--matching", matching, "--"][..], &compile].concat())
@@ -96,27 +91,25 @@ fn reduce_keeps_a_command_failing_in_the_same_way() {
 
 #[test]
 fn version_1_folders_are_read_and_resumed() {
-    let (folder, name) = (tempdir().unwrap(), "interpreter-1-shard-1-of-2.json");
-    let (at, fixture) = (folder.path(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzzing/campaign-version-1"));
-    let (status, report) = run(&fixture, "fuzz --report .");
+    let (at, name) = (&Folder::new(), "interpreter-1-shard-1-of-2.json");
+    let fixture = repository("tests/fuzzing/campaign-version-1");
+    let (status, report) = sylvite(at, &["fuzz", "--report", &fixture]);
     assert!(status == 1 && report.contains("cases: 20 ") && report.contains("changes the result"), "{report}");
-    let case = report.lines().find_map(|line| line.split_once("--replay ")).unwrap().1;
-    assert_eq!(run(&fixture, &format!("fuzz --replay {case}")).0, 0);
+    at.succeeds(&["fuzz", "--replay", &format!("{fixture}/interpreter-1-case-6.syl")]);
 
-    let mut ledger: Value = serde_json::from_slice(&fs::read(fixture.join(name)).unwrap()).unwrap();
-    fs::write(at.join(name), ledger.to_string()).unwrap();
+    let mut ledger: Value = serde_json::from_str(&at.read(format!("{fixture}/{name}"))).unwrap();
+    at.write(name, ledger.to_string());
     assert!(run(at, "fuzz --seed 1 --shard 1/2 --cases 42 --out .").1.contains("cases: 21 "));
     ledger["version"] = 999.into();
-    fs::write(at.join(name), ledger.to_string()).unwrap();
+    at.write(name, ledger.to_string());
     assert!(run(at, "fuzz --report .").1.contains("upgrade Sylvite"));
 }
 
 #[test]
 fn mistakes_are_explained() {
-    let folder = tempdir().unwrap();
-    let at = folder.path();
-    fs::write(at.join("interpreter-0-shard-1-of-1.json"), "{").unwrap();
-    fs::write(at.join("k.syl"), "syl 1 kernel k(a: buffer<i32>) { a[0] = 1 }\n// inputs: {}").unwrap();
+    let at = &Folder::new();
+    at.write("interpreter-0-shard-1-of-1.json", "{");
+    at.write("k.syl", "syl 1 kernel k(a: buffer<i32>) { a[0] = 1 }\n// inputs: {}");
     for (line, status, words) in [
         ("fuzz --shard 0/2", 2, "from 1 to N"),
         ("fuzz --time soon", 2, "--time"),

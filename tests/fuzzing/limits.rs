@@ -1,10 +1,8 @@
 //! Input up to the stated limits goes through every pass, on worker threads too, and input past them is refused.
 
-use std::fs;
-
 use sylvite::ir::limits::{MAX_LANES, MAX_NESTING, MAX_SOURCE_BYTES};
-use tempfile::tempdir;
 
+use crate::support::Folder;
 use crate::sylvite;
 
 /// Compiles two kernels with this body, so that they run on the pool's smaller stacks.
@@ -14,9 +12,9 @@ fn compile(body: &str) -> (i32, String) {
 }
 
 fn compile_file(name: &str, text: &str) -> (i32, String) {
-    let folder = tempdir().unwrap();
-    fs::write(folder.path().join(name), text).unwrap();
-    sylvite(folder.path(), &["compile", name, "-o", "k.hlsl", "--halide-version", "21"])
+    let folder = Folder::new();
+    folder.write(name, text);
+    sylvite(&folder, &["compile", name, "-o", "k.hlsl", "--halide-version", "21"])
 }
 
 fn branches(depth: usize) -> String {

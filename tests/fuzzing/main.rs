@@ -4,13 +4,11 @@ mod campaigns;
 mod faulty_passes;
 mod limits;
 mod properties;
+#[path = "../support/mod.rs"]
+mod support;
 
-use std::path::Path;
-use std::process::Command;
-
-/// Runs `sylvite` in a folder, and returns its exit status and all that it printed.
-fn sylvite(folder: &Path, arguments: &[&str]) -> (i32, String) {
-    let output = Command::new(env!("CARGO_BIN_EXE_sylvite")).current_dir(folder).args(arguments).output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    (output.status.code().unwrap_or_else(|| panic!("{}: {printed}", output.status)), printed)
+/// Runs `sylvite`, and returns its exit status and all that it printed.
+fn sylvite(folder: &support::Folder, arguments: &[&str]) -> (i32, String) {
+    let support::Outcome { status, output, errors } = folder.run(arguments);
+    (status.unwrap_or_else(|| panic!("it crashed: {errors}")), output + &errors)
 }

@@ -1,6 +1,6 @@
 //! The shapes that optimisations look for, which chance alone would seldom make.
 
-use sylvite_ir::{Expr, Op, Scalar, Space, Type};
+use sylvite_ir::{Expr, Op, Place, Scalar, Space, Type};
 
 use super::arrays::{Access, COMMON_LENGTH};
 use super::{Counter, Generator};
@@ -79,25 +79,37 @@ impl<'b> Generator<'b> {
         self.pool.extend(b.repeat(index, index.like(0), end, &[(carried, initial)], body));
     }
 
-    /// A branch whose arms load from different places and then do the same, as Halide's interior and edges do.
+    /// A nest of branches whose arms load from different places and then do the same, as Halide's interior and edges do.
     pub fn twin_arms(&mut self) {
-        let (b, dice, input) = (self.b, self.dice, self.arrays[0]);
-        let (ty, result, condition) = (self.access_type(input), self.ty(), self.value(Scalar::Bool, 1));
-        let places = [(); 2].map(|()| [(); 2].map(|()| self.place(input, ty.into())));
-        let (start, is_twin) = (dice.clone(), !dice.one_in(8));
-        let [then, otherwise] = places.map(|places| {
-            if is_twin {
-                dice.rewind(start.clone());
-            }
-            let outer_values = self.pool.len();
-            b.begin_region();
-            self.pool.extend(places.map(|place| b.load(place, ty)));
-            (0..dice.below(3)).for_each(|_| self.store());
-            let value = self.value(result, 2);
-            self.pool.truncate(outer_values);
-            b.end_region(&[value])
+        let (dice, input, result) = (self.dice, self.arrays[0], self.ty());
+        let ty = self.access_type(input);
+        let arm = |_| (self.value(Scalar::Bool, 1), [(); 2].map(|()| self.place(input, ty.into())));
+        let arms: Vec<_> = (0..dice.pick(&[2, 2, 3, 4])).map(arm).collect();
+        let start = (!dice.one_in(8)).then(|| dice.clone());
+        let value = self.nest(&arms, &mut |generator, places| {
+            start.iter().for_each(|start| dice.rewind(start.clone()));
+            let outer_values = generator.pool.len();
+            generator.pool.extend(places.iter().map(|place| generator.b.load(place.clone(), ty)));
+            (0..dice.below(3)).for_each(|_| generator.store());
+            let value = generator.value(result, 2);
+            generator.pool.truncate(outer_values);
+            value
         });
-        self.pool.extend(b.branch(condition, then, otherwise));
+        self.pool.push(value);
+    }
+
+    /// Runs the first arm whose condition fails, or else the last.
+    fn nest(
+        &mut self,
+        arms: &[(Expr<'b>, [Place; 2])],
+        fill: &mut dyn FnMut(&mut Self, &[Place]) -> Expr<'b>,
+    ) -> Expr<'b> {
+        let (b, (condition, places)) = (self.b, &arms[0]);
+        if arms.len() == 1 {
+            return fill(self, places);
+        }
+        let then = b.region(|| vec![self.nest(&arms[1..], fill)]);
+        b.branch(*condition, then, b.region(|| vec![fill(self, places)]))[0]
     }
 
     /// A choice between loaded values that the whole block makes alike, as Halide's between colour channels.
