@@ -70,11 +70,9 @@ def time_on_vulkan(bundle: Path, data: Data, variants: dict[str, Variant], round
 
 
 def judge(variant: Variant, data: Data, output: bytes, samples: list[float]) -> None:
-    """A wrong answer gets no time."""
+    variant["measures"]["gpu_seconds"] = statistics.median(samples)
     if mistake := data.mistake(output):
         variant["failure"] = mistake
-    else:
-        variant["measures"]["gpu_seconds"] = statistics.median(samples)
 
 
 def main() -> int:

@@ -155,3 +155,30 @@ fn library_functions_keep_their_bounds() {
         assert!((f64::from(found) - exact).abs() <= bound * exact.abs(), "{call} of {input} is {found}, not {exact}");
     }
 }
+
+#[test]
+#[ignore = "needs FXC, DXC and Vulkan"]
+fn wide_loads_work_at_every_alignment() {
+    let bytes: Vec<u8> = (0..96u8).map(|n| n.wrapping_mul(73) | 1).collect();
+    let shorts: Vec<i16> = bytes.iter().map(|&n| i16::from(n).wrapping_mul(-251)).collect();
+    let words: Vec<i32> = shorts.iter().map(|&n| i32::from(n) * 60_001).collect();
+    for (ty, src) in [("u8", npy(&bytes)), ("i16", npy(&shorts)), ("i32", npy(&words))] {
+        // Windows of each length, the first load of each in its middle.
+        let rows = [3, 4, 5, 8, 9, 16, 19].into_iter().enumerate().map(|(row, length): (usize, usize)| {
+            let taps = (0..length).map(|tap| format!("i32(src[x + {}]) * {}", (tap + 1) % length + row, 2 * tap + 1));
+            format!("if x != {row} + 9 {{ out[x + {}] = {} }}\n", 8 * row, taps.collect::<Vec<_>>().join(" + "))
+        });
+        let kernel = format!(
+            "kernel k(src: buffer<{ty}>, out: buffer<i32>) {{ for x in threads.x(8)\n{} }}",
+            String::from_iter(rows)
+        );
+        let options = ["--bindings", "native", "-O0"];
+        let hlsl = Folder::new()
+            .run_with_input(&[&["compile", "-"], &options[..]].concat(), &format!("syl 1 {kernel}"))
+            .output;
+        assert!(hlsl.contains(".Load4("), "{hlsl}");
+        let [expected, vulkan, direct3d] = ["interpreter", "vulkan", "direct3d"]
+            .map(|on| results::<i32>(&kernel, &src, 56, &[&options[..], &["--on", on]].concat()));
+        assert_eq!((&expected, &expected), (&vulkan, &direct3d), "{ty}");
+    }
+}

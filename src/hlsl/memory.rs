@@ -45,6 +45,8 @@ impl Printer<'_> {
             self.line(declaration);
             self.resources.insert(id, Resource { name, view: Some(buffer.view), as_bits });
         }
+        let raw = self.resources.iter().filter(|(_, resource)| resource.view == Some(View::Raw));
+        self.group_loads(&raw.map(|(&id, _)| id).collect::<Vec<_>>());
         self.declare_allocations(Space::Shared);
     }
 
@@ -86,7 +88,8 @@ impl Printer<'_> {
         let convert = |function: &str, text: String| if as_bits { format!("{function}({text})") } else { text };
         match *stmt {
             Stmt::Load { result, .. } if matches!(view, Some(View::Raw | View::Constant)) => {
-                self.load_from_word(result, place)
+                let buffer = self.resources[&place.memory].name.clone();
+                self.load_from_words(id, result, place, &buffer, view == Some(View::Constant));
             }
             Stmt::Load { result, .. } => self.define(result, convert(from_stored, self.element(place))),
             Stmt::Store { value, .. } => {
@@ -109,26 +112,6 @@ impl Printer<'_> {
             }),
             _ => {}
         }
-    }
-
-    /// Loads from a view that has only words, whatever the elements are.
-    fn load_from_word(&mut self, result: Value, place: &Place) {
-        let memory = &self.kernel[place.memory];
-        let (width, offset) = (memory.host.bytes().min(4), self.names.local("offset"));
-        self.line(format_args!("uint {offset} = uint({}) * {width};", self.value(place.index())));
-        let Resource { name, view, .. } = &self.resources[&place.memory];
-        let word = match view {
-            Some(View::Constant) => format!("{name}[{offset} >> 4][({offset} >> 2) & 3]"),
-            _ => format!("{name}.Load({offset} & ~3u)"),
-        };
-        let (field, spare) = (format!("{word} >> ({offset} << 3)"), 32 - 8 * width);
-        let element = match memory.host {
-            Scalar::F16 => format!("f16tof32({field})"),
-            _ if spare == 0 => format!("as{}({word})", type_name(memory.element)),
-            signed if signed.is_signed() => format!("int({field}) << {spare} >> {spare}"),
-            _ => format!("({field}) & {:#x}u", u32::MAX >> spare),
-        };
-        self.define(result, element);
     }
 
     /// Retries until no other thread has changed the element between the read and the write. The first guess is zero,

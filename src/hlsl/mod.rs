@@ -6,6 +6,7 @@ mod literal;
 mod memory;
 mod names;
 mod stmt;
+mod words;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -82,6 +83,7 @@ impl Shader {
             variables: kernel.value_map(None),
             inlined: ValueMap::default(),
             resources: Default::default(),
+            wide: Default::default(),
             helpers: RefCell::default(),
             text: String::new(),
             origin: kernel.span,
@@ -105,6 +107,7 @@ struct Printer<'k> {
     variables: ValueMap<Option<String>>,
     inlined: ValueMap<bool>,
     resources: memory::Resources,
+    wide: words::WideLoads,
     helpers: RefCell<BTreeSet<&'static str>>,
     text: String,
     /// The input that is being printed, and that of each line so far.

@@ -244,6 +244,11 @@ impl Kernel {
         self.walk(&self.body)
     }
 
+    /// The body, then every region inside it.
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
+        std::iter::once(&self.body).chain(self.stmts().flat_map(|(_, stmt)| stmt.regions()))
+    }
+
     /// How many times each value is an operand or is yielded.
     pub fn use_counts(&self) -> ValueMap<u32> {
         let mut counts = self.value_map(0);

@@ -110,7 +110,7 @@ impl Sums {
         is_arithmetic && self.sums[value].terms[..] != [(Term::Opaque(value), 1)]
     }
 
-    pub fn factor(&self, id: usize) -> &Terms {
+    fn factor(&self, id: usize) -> &Terms {
         &self.factors[id].0
     }
 

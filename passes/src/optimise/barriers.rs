@@ -40,10 +40,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         let mut everything = Footprint::default();
         kernel.body().stmts.iter().for_each(|&id| class.add(&mut everything, id));
         class.find_needed(kernel.body(), &Footprint::default(), &mut needs);
-        kernel
-            .stmts()
-            .flat_map(|(_, stmt)| stmt.regions())
-            .for_each(|it| class.find_needed(it, &everything, &mut needs));
+        kernel.regions().skip(1).for_each(|it| class.find_needed(it, &everything, &mut needs));
     }
     let is_kept =
         |(id, stmt): (StmtId, &Stmt)| !matches!(stmt, Stmt::Barrier(fence) if needs.0.get(&id) != Some(fence));

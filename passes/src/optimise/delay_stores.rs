@@ -32,8 +32,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let addresses = LazyCell::new(|| Addresses::of(kernel, context.options()));
     let mut moves = Moves::default();
-    let nested = kernel.stmts().flat_map(|(_, stmt)| stmt.regions());
-    for region in nested.chain([kernel.body()]) {
+    for region in kernel.regions() {
         moves.plan(kernel, region, &|store, load| match (kernel[store].place(), load.place()) {
             (Some(stored), Some(loaded)) => !addresses.may_overlap(stored, loaded),
             _ => false,

@@ -27,7 +27,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
             return Ok(None);
         }
         let (scopes, mut groups) = (kernel.scopes(), Groups::default());
-        for region in kernel.stmts().flat_map(|(_, stmt)| stmt.regions()).chain([kernel.body()]) {
+        for region in kernel.regions() {
             let mut group: Vec<Reduction> = Vec::new();
             for &id in &region.stmts {
                 let next = Reduction::of(kernel, id);

@@ -115,7 +115,7 @@ impl Plan {
 /// For each loaded variable, its load, and the last of the run of independent loads that this is in.
 fn runs_of_loads(kernel: &Kernel, latest: &ValueMap<Option<Value>>) -> FxHashMap<Value, (StmtId, StmtId)> {
     let mut loads = FxHashMap::default();
-    for region in kernel.stmts().flat_map(|(_, stmt)| stmt.regions()).chain([kernel.body()]) {
+    for region in kernel.regions() {
         let mut run: Vec<(Value, StmtId)> = Vec::new();
         let mut finish = |run: &mut Vec<(Value, StmtId)>| {
             if let Some(&(_, last)) = run.last() {

@@ -10,7 +10,6 @@ pub mod demanded_bits;
 pub mod fuse_loops;
 pub mod interior_first;
 pub mod lazy_selects;
-pub mod linear_sums;
 pub mod merge_arms;
 pub mod promote_arrays;
 pub mod reuse_loads;

@@ -1,18 +1,17 @@
 //! What a host needs to dispatch each kernel. `--reflect` writes this as JSON.
 
+mod views;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use sylvite_ir::{Extent, GridLoop, Kernel, Memory, MemoryId, Param, Scalar, Size, Space};
-use sylvite_passes::{Bindings, Options, analysis};
+use sylvite_passes::Options;
 
 use crate::runtime_limits::allocated_bytes;
+pub use views::View;
 
 /// The version of the JSON. Every earlier one can be read.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// What a kernel's constant buffers may hold together, and how many there are besides `b0`.
-const CONSTANT_BYTES: u64 = 64 << 10;
-const CONSTANT_REGISTERS: usize = 13;
 
 /// The interface of a module.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,23 +47,6 @@ pub struct KernelInfo {
     pub constants: Vec<ConstantInfo>,
     /// The bytes of `b0` in use.
     pub constant_bytes: u32,
-}
-
-/// How a buffer is bound.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum View {
-    /// A typed buffer view of the format.
-    Typed,
-    /// A texture of the format.
-    Texture,
-    /// A structured buffer with a stride of four bytes.
-    Structured,
-    /// A raw buffer, padded to whole words.
-    Raw,
-    /// A constant buffer that holds the elements end to end.
-    Constant,
 }
 
 /// A buffer or texture argument.
@@ -142,9 +124,7 @@ impl KernelInfo {
     fn bind_arguments(&mut self, kernel: &Kernel, options: &Options) {
         let read: FxHashSet<MemoryId> = kernel.stmts().filter_map(|(_, stmt)| stmt.reads()).collect();
         let written: FxHashSet<MemoryId> = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect();
-        // A buffer that may overlap a written one must be read through a writable view too.
-        let native = options.bindings == Bindings::Native;
-        let constant = if native && !options.may_alias { constant_buffers(kernel) } else { Vec::new() };
+        let views = views::choose(kernel, options, &written);
         let mut next_register = FxHashMap::from_iter([('b', 1)]);
         for (argument, &param) in kernel.params.iter().enumerate() {
             let name = kernel.param_name(param).to_string();
@@ -157,15 +137,7 @@ impl KernelInfo {
                 }
                 Param::Memory(id) => {
                     let (memory, read, write) = (&kernel[id], read.contains(&id), written.contains(&id));
-                    let (view, class) = match (memory.host.bits() >= 32, write || options.may_alias) {
-                        _ if memory.space != Space::Buffer => (View::Texture, 'u'),
-                        _ if !native => (View::Typed, 'u'),
-                        _ if constant.contains(&id) => (View::Constant, 'b'),
-                        (true, true) => (View::Structured, 'u'),
-                        (true, false) => (View::Structured, 't'),
-                        (false, true) => (View::Typed, 'u'),
-                        (false, false) => (View::Raw, 't'),
-                    };
+                    let (view, class) = views[&id];
                     let number = next_register.entry(class).or_insert(0);
                     let (register, format) = (format!("{class}{number}"), format_of(memory).into());
                     *number += 1;
@@ -198,18 +170,4 @@ fn format_of(memory: &Memory) -> &'static str {
         Scalar::F32 if memory.element == Scalar::F32 => "R32_FLOAT",
         _ => "R32_UINT",
     }
-}
-
-/// The buffers of known size that a whole block reads in step, smallest first, as many as fit.
-fn constant_buffers(kernel: &Kernel) -> Vec<MemoryId> {
-    let varying = analysis::varying_memories(kernel);
-    let buffers = kernel.memories().filter(|(id, memory)| memory.space == Space::Buffer && !varying.contains(id));
-    let mut sized: Vec<_> =
-        buffers.filter_map(|(id, memory)| Some((memory.fixed_bytes()?.next_multiple_of(16), id))).collect();
-    sized.sort();
-    let totals = sized.into_iter().scan(0, |total, (bytes, id)| {
-        *total += bytes;
-        (*total <= CONSTANT_BYTES).then_some(id)
-    });
-    totals.take(CONSTANT_REGISTERS).collect()
 }
