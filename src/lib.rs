@@ -30,6 +30,10 @@ mod runtime_limits;
 pub mod target;
 pub mod validate;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/writing-a-pass.md")]
+struct Manual;
+
 pub use compiler::{Compiler, Module};
 #[doc(hidden)]
 pub use device::replay::replay;

@@ -118,3 +118,11 @@ fn the_page_of_passes_is_current() {
     let generated = folder.succeeds(&["passes", "--markdown"]).output;
     assert!(folder.read(repository("docs/passes.md")) == generated, "run `sylvite passes --markdown > docs/passes.md`");
 }
+
+#[test]
+fn the_manual_lists_every_operation() {
+    let page = Folder::new().read(repository("docs/ir.md"));
+    for op in sylvite::ir::Op::ALL {
+        assert!(page.contains(&format!("`{op}{}`", if op.needs_type() { "<T>" } else { "" })), "{op}");
+    }
+}

@@ -133,6 +133,12 @@ impl Printer<'_> {
             Sub if ty.is_int() && self.kernel.constant(a).is_some_and(|zero| zero.bits() == 0) && ty.is_signed() => {
                 (format!("-{}", self.atom(b)), Sum)
             }
+            // Halide writes `x - 1` as `x + -1`.
+            Add if ty == Scalar::I32
+                && self.kernel.constant(b).is_some_and(|it| (-i128::from(i32::MAX)..0).contains(&it.as_int())) =>
+            {
+                (format!("{} - {}", bracketed(self.text_of(a), Sum), &self.atom(b)[1..]), Sum)
+            }
             Add | StrictAdd => infix("+", Sum, Product, Sum),
             Sub | StrictSub => infix("-", Sum, Product, Sum),
             Mul | StrictMul => infix("*", Product, Atom, Product),

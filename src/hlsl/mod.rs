@@ -165,7 +165,7 @@ impl Printer<'_> {
 
     fn entry_point(&mut self) {
         let kernel = self.kernel;
-        let (block, thread) = (self.names.local("block"), self.names.local("thread"));
+        let (block, thread) = (self.names.local("group_id"), self.names.local("id_in_group"));
         self.origin = kernel.span;
         self.line("");
         self.line(format_args!("[numthreads({})]", Axis::ALL.map(|axis| self.thread_count(axis)).join(", ")));
