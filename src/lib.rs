@@ -25,6 +25,7 @@ mod explore;
 pub mod fuzz;
 pub mod halide;
 mod hlsl;
+mod prove;
 pub mod reflect;
 mod runtime_limits;
 pub mod target;

@@ -30,4 +30,5 @@ pub use options::{Bindings, Budget, Costs, Level, MAX_SHARED_BYTES, Options, Zer
 pub use pass::{Context, Contract, Pass};
 pub use pipeline::{Pipeline, Step};
 pub use registry::Registry;
+pub use simplify::{Explanation, GraphNode, Rewriting};
 pub use sylvite_ir as ir;

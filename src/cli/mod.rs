@@ -2,6 +2,9 @@
 
 mod compile;
 mod completions;
+mod egraph;
+mod equiv;
+mod explain;
 mod explore;
 mod failure;
 mod files;
@@ -11,11 +14,14 @@ mod history;
 mod npy;
 mod passes;
 mod progress;
+mod proof_report;
+mod prove;
 mod reduce;
 mod rules;
 mod run;
 mod settings;
 mod simplifier;
+mod solver;
 mod stats;
 mod tools;
 mod watch;
@@ -49,6 +55,9 @@ enum Command {
     Explore(explore::Explore),
     Passes(passes::Passes),
     Rules(rules::Rules),
+    Explain(explain::Explain),
+    Prove(prove::Prove),
+    Equiv(equiv::Equiv),
     Run(run::Run),
     Fuzz(fuzz::Fuzz),
     Reduce(reduce::Reduce),
@@ -69,6 +78,9 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Completions(command) => done(command.run(Cli::command())),
         Command::Passes(command) => done(command.run(&registry)),
         Command::Rules(command) => done(command.run()),
+        Command::Prove(command) => command.run(&registry),
+        Command::Explain(command) => done(command.run()),
+        Command::Equiv(command) => command.run(),
         Command::Run(command) => done(command.run(&registry)),
         Command::Fuzz(command) => command.run(&registry),
         Command::Reduce(command) => done(command.run(&registry)),

@@ -54,7 +54,7 @@ impl Progress {
         _ = writeln!(std::io::stderr(), "{line}");
     }
 
-    fn overwrite(line: &str) {
+    pub fn overwrite(line: &str) {
         if std::io::stderr().is_terminal() {
             _ = write!(std::io::stderr(), "\r{line:70}\r");
         }

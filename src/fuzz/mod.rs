@@ -30,6 +30,8 @@ mod tester;
 mod tests;
 
 pub use case::Case;
+pub(crate) use dice::Dice;
 pub use generate::Profile;
+pub(crate) use generate::signatures::giving;
 pub use setup::Setup;
 pub use tester::{Finding, Outcome, Tester, Verdict};

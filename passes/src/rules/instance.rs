@@ -85,6 +85,13 @@ impl<'r> Instance<'r> {
         self.rule.variables.iter().map(move |variable| (variable, self.type_of(variable.first)))
     }
 
+    /// The type of each parameter, as in `T=u8 U=i32`.
+    pub fn type_arguments(self) -> String {
+        let each =
+            self.rule.parameters.iter().zip(self.types).map(|(parameter, ty)| format!("{}={ty}", parameter.name));
+        each.collect::<Vec<_>>().join(" ")
+    }
+
     /// The left side and the right.
     pub fn sides<D: Domain>(self, domain: &mut D) -> [D::Value; 2] {
         [0, self.rule.right].map(|side| self.evaluate(side, domain))
@@ -197,11 +204,6 @@ impl<'r> Instance<'r> {
 
 impl std::fmt::Display for Instance<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.rule.name)?;
-        self.rule
-            .parameters
-            .iter()
-            .zip(self.types)
-            .try_for_each(|(parameter, ty)| write!(f, " {}={ty}", parameter.name))
+        write!(f, "{} {}", self.rule.name, self.type_arguments())
     }
 }

@@ -92,13 +92,7 @@ impl<'g> Candidates<'g> {
                 node.children().iter().map(|&id| self.position(id)).collect::<Option<_>>()?;
             let own = if let ENode::Leaf(value) = node { leaves[*value] } else { Reach::EVERYWHERE };
             let reach = operands.iter().fold(own, |reach, &operand| reach.intersect(self.classes[operand].reach));
-            let cost = match node {
-                ENode::Op(op, ty, ids) => {
-                    let (from, last) = (graph[ids[0]].data.facts.ty(), graph[*ids.last()?].data.facts.constant());
-                    cost::of_operation(costs, *op, *ty, from, last, reach.scope)
-                }
-                _ => 0.0,
-            };
+            let cost = cost::of_node(costs, graph, node, reach.scope);
             Some((Candidate { node, operands, cost }, reach))
         };
         let mut usable: SmallVec<[_; 2]> = graph[class].iter().filter_map(candidate).collect();

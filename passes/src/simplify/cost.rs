@@ -2,6 +2,7 @@
 
 use sylvite_ir::{Const, Kernel, Op, Scalar, Scope, ValueMap};
 
+use super::graph::{ENode, Graph};
 use crate::Costs;
 
 /// Deeper loops weigh no more than this many, so that sums stay finite.
@@ -11,7 +12,7 @@ const MAX_WEIGHED_LOOPS: u32 = 8;
 const WIDE_FACTOR: f64 = 4.0;
 
 /// The cost of an operation from a first operand of type `from`, whose last operand may be a constant.
-pub fn of_operation(costs: &Costs, op: Op, ty: Scalar, from: Scalar, last: Option<Const>, scope: Scope) -> f64 {
+fn of_operation(costs: &Costs, op: Op, ty: Scalar, from: Scalar, last: Option<Const>, scope: Scope) -> f64 {
     let [basic, multiply, divide, cast, loops] =
         [costs.basic, costs.multiply, costs.divide, costs.cast, costs.loops].map(f64::from);
     let by_power_of_two = ty.is_int() && last.is_some_and(|constant| constant.bits().is_power_of_two());
@@ -34,6 +35,13 @@ pub fn of_operation(costs: &Costs, op: Op, ty: Scalar, from: Scalar, last: Optio
     let is_wide = [ty, from].iter().any(|ty| ty.is_int() && ty.bits() == 64);
     let repeats = (0..scope.loop_depth().min(MAX_WEIGHED_LOOPS)).fold(1.0, |weight, _| weight * loops);
     (instruction + mask) * if is_wide { WIDE_FACTOR } else { 1.0 } * repeats
+}
+
+/// The cost of a node, without its operands.
+pub fn of_node(costs: &Costs, graph: &Graph, node: &ENode, scope: Scope) -> f64 {
+    let ENode::Op(op, ty, operands) = node else { return 0.0 };
+    let [first, last] = [0, operands.len() - 1].map(|position| graph[operands[position]].data.facts);
+    of_operation(costs, *op, *ty, first.ty(), last.constant(), scope)
 }
 
 /// The cost of a kernel's pure values, each counted once.

@@ -43,6 +43,7 @@ impl Language for ENode {
     }
 }
 
+#[derive(Clone)]
 pub struct Knowledge {
     /// The facts of the kernel's values, for its leaves.
     pub seeds: ValueMap<Facts>,
@@ -52,7 +53,7 @@ pub struct Knowledge {
     pub folded: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Class {
     pub facts: Facts,
     refinements: u8,

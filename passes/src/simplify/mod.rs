@@ -3,6 +3,7 @@
 mod candidates;
 mod cost;
 mod elaborate;
+mod explain;
 mod extract;
 mod graph;
 mod matcher;
@@ -13,6 +14,7 @@ use sylvite_ir::{Kernel, Result};
 use crate::{Context, pass};
 use candidates::{Candidates, Reach};
 use elaborate::Elaboration;
+pub use explain::{Explanation, GraphNode, Rewriting};
 use extract::Extraction;
 
 pass! {

@@ -150,7 +150,7 @@ impl Grower<'_> {
             self.exhausted.get_or_insert("match limit");
         }
         for found in matches {
-            if self.graph.nodes().len() >= self.node_limit {
+            if self.graph.total_size() >= self.node_limit {
                 self.exhausted = Some("node limit");
             } else if self.is_allowed(&found) {
                 self.apply(class, node, &found);

@@ -1,0 +1,96 @@
+//! Settling one claim.
+
+use sylvite_ir::{Op, Result};
+
+use super::formula::{Claim, Node, Trial};
+use super::smt::{BitVectors, Integers, Query, Theory, Wanted};
+use super::solver::{Answer, Solver};
+use super::testing::{self, Cover, EXHAUSTIVE_BITS};
+
+/// The theories take turns with more and more effort, since the right one usually needs little.
+const FIRST_EFFORT: u64 = 1 << 16;
+const EFFORT_GROWTH: u64 = 16;
+
+/// From the worst to the best.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// With a counterexample that the interpreter confirms, or another reason.
+    False(String),
+    /// The solver gave up, and testing found nothing.
+    Unproved(Cover),
+    /// Tried at every input, in place of asking the solver.
+    Enumerated,
+    Proved,
+}
+
+/// Whether the goals hold wherever the assumptions do, and those hold somewhere.
+pub fn decide(claim: &Claim, solver: &mut Solver) -> Result<Verdict> {
+    let has_witness = match testing::quickly(claim) {
+        Ok(relevant) => relevant > 0,
+        Err(counterexample) => return Ok(Verdict::False(counterexample)),
+    };
+    // A solver takes seconds over the rounding of 16-bit floats, and the interpreter a moment over all of them.
+    if has_witness && claim.input_bits() <= EXHAUSTIVE_BITS && claim.nodes.iter().any(|(_, ty)| ty.is_float()) {
+        return Ok(testing::thoroughly(claim).map_or_else(Verdict::False, |_| Verdict::Enumerated));
+    }
+    let is_satisfiable = match has_witness {
+        true => true,
+        false => match search(claim, Wanted::Witness, solver)? {
+            Found::Nothing => {
+                return Ok(Verdict::False("no values satisfy its assumptions, so it never applies".into()));
+            }
+            Found::Counterexample(counterexample) => return Ok(Verdict::False(counterexample)),
+            Found::Witness => true,
+            Found::Unknown => false,
+        },
+    };
+    Ok(match search(claim, Wanted::Counterexample, solver)? {
+        Found::Nothing if is_satisfiable => Verdict::Proved,
+        Found::Counterexample(counterexample) => Verdict::False(counterexample),
+        _ => testing::thoroughly(claim).map_or_else(Verdict::False, Verdict::Unproved),
+    })
+}
+
+enum Found {
+    Nothing,
+    Witness,
+    Counterexample(String),
+    Unknown,
+}
+
+/// The encodings allow more than the interpreter does, so a model counts only once it has been replayed.
+fn search(claim: &Claim, wanted: Wanted, solver: &mut Solver) -> Result<Found> {
+    let mut queries: Vec<Query> =
+        theories(claim).iter().filter_map(|&theory| Query::new(claim, wanted, theory)).collect();
+    queries.dedup_by(|a, b| a.script == b.script);
+    let (mut effort, most) = (0, solver.settings.effort);
+    while effort < most {
+        effort = if queries.len() == 1 { most } else { (effort * EFFORT_GROWTH).max(FIRST_EFFORT).min(most) };
+        for query in std::mem::take(&mut queries) {
+            match solver.check(&query, effort)? {
+                Answer::Unsatisfiable => return Ok(Found::Nothing),
+                Answer::Unknown => queries.push(query),
+                Answer::Satisfiable(point) => match claim.try_at(&point) {
+                    Trial::Fails(counterexample) => return Ok(Found::Counterexample(counterexample)),
+                    Trial::Holds if wanted == Wanted::Witness => return Ok(Found::Witness),
+                    _ => {}
+                },
+            }
+        }
+    }
+    Ok(Found::Unknown)
+}
+
+/// The theories that are worth trying, the most promising first.
+fn theories(claim: &Claim) -> &'static [&'static dyn Theory] {
+    use Op::*;
+    let has =
+        |wanted: fn(Op) -> bool| claim.nodes.iter().any(|(node, _)| matches!(node, Node::Op(op, _) if wanted(*op)));
+    if has(|op| matches!(op, MulShiftRight | RoundingMulShiftRight)) {
+        &[&BitVectors::Opaque, &BitVectors::Exact]
+    } else if has(|op| matches!(op, Div | Mod | Quot | Rem | DivRoundToZero | ModRoundToZero)) {
+        &[&Integers::Opaque, &Integers::Exact, &BitVectors::Exact]
+    } else {
+        &[&BitVectors::Exact, &Integers::Exact]
+    }
+}

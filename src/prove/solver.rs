@@ -1,0 +1,131 @@
+//! Talking SMT-LIB to a solver's process.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use sylvite_ir::{Const, Error, Result};
+
+use super::smt::Query;
+
+/// How to run a solver, and when to give up on a query.
+#[derive(Clone)]
+pub struct SolverSettings {
+    /// The program and its arguments. It must read SMT-LIB from standard input.
+    pub command: Vec<String>,
+    /// The solver's reproducible resource limit, so that the same is proved on every machine.
+    pub effort: u64,
+    /// For a solver that has no such limit, or overruns it.
+    pub timeout: Duration,
+}
+
+pub enum Answer {
+    Unsatisfiable,
+    /// With the values of the variables.
+    Satisfiable(Vec<Const>),
+    Unknown,
+}
+
+/// One process, started on demand and kept from query to query.
+pub struct Solver<'s> {
+    pub settings: &'s SolverSettings,
+    process: Option<Process>,
+}
+
+impl<'s> Solver<'s> {
+    pub fn new(settings: &'s SolverSettings) -> Solver<'s> {
+        Solver { settings, process: None }
+    }
+
+    /// Fails if the solver cannot be run or rejects the script.
+    pub fn check(&mut self, query: &Query, effort: u64) -> Result<Answer> {
+        let process = match self.process.take() {
+            Some(process) => process,
+            None => Process::start(&self.settings.command)?,
+        };
+        let answer = process.check(query, effort, Instant::now() + self.settings.timeout).map_err(|cause| {
+            Error::new(format!("the solver `{}` {cause}", self.settings.command.join(" ")))
+                .with_help("it must read SMT-LIB from standard input and answer each command as it comes")
+        })?;
+        // One that ran out of time is still busy, and is ended here.
+        self.process = answer.is_some().then_some(process);
+        Ok(answer.unwrap_or(Answer::Unknown))
+    }
+}
+
+/// Threads do the reading and writing, so that a solver which does neither cannot hang us.
+struct Process {
+    child: Child,
+    input: Sender<String>,
+    output: Receiver<String>,
+}
+
+impl Process {
+    fn start(command: &[String]) -> Result<Process> {
+        let (program, arguments) = command.split_first().ok_or_else(|| Error::new("the solver's command is empty"))?;
+        let started = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child = started.map_err(|error| {
+            Error::new(format!("cannot run the solver `{program}`: {error}"))
+                .with_help("`pip install z3-solver` provides `z3`; --solver or SYLVITE_SOLVER names another command")
+        })?;
+        let ((input, to_write), (read, output)) = (mpsc::channel::<String>(), mpsc::channel());
+        if let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) {
+            thread::spawn(move || to_write.iter().try_for_each(|text| stdin.write_all(text.as_bytes())));
+            thread::spawn(move || {
+                BufReader::new(stdout).lines().map_while(io::Result::ok).try_for_each(|line| read.send(line))
+            });
+        }
+        Ok(Process { child, input, output })
+    }
+
+    /// `None` if the time ran out.
+    fn check(&self, query: &Query, effort: u64, deadline: Instant) -> Result<Option<Answer>, String> {
+        let options = format!("(set-option :produce-models true)\n(set-option :reproducible-resource-limit {effort})");
+        _ = self.input.send(format!("(reset)\n{options}\n{}(check-sat)\n", query.script));
+        let Some(verdict) = self.reply(deadline)? else { return Ok(None) };
+        match verdict.trim() {
+            "unsat" => Ok(Some(Answer::Unsatisfiable)),
+            "unknown" => Ok(Some(Answer::Unknown)),
+            "sat" if query.variables.is_empty() => Ok(Some(Answer::Satisfiable(Vec::new()))),
+            "sat" => {
+                let names: Vec<&str> = query.variables.iter().map(|(name, _)| name.as_str()).collect();
+                _ = self.input.send(format!("(get-value ({}))\n", names.join(" ")));
+                let read =
+                    |model: String| query.read_model(&model).ok_or_else(|| format!("gave no model: {model:.200}"));
+                Ok(self.reply(deadline)?.map(read).transpose()?.map(Answer::Satisfiable))
+            }
+            // Z3 says this when its limit falls within some other command.
+            error if error.contains("resource limit") || error.contains("canceled") => Ok(None),
+            other => Err(format!("answered `{other:.200}`")),
+        }
+    }
+
+    /// The next word or bracketed list that is not a mere acknowledgement.
+    fn reply(&self, deadline: Instant) -> Result<Option<String>, String> {
+        let (mut reply, mut depth) = (String::new(), 0);
+        while Instant::now() < deadline {
+            let line = match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(line) => line,
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return Err("ended without an answer".into()),
+            };
+            if !matches!(line.trim(), "" | "success" | "unsupported") && !line.starts_with(';') {
+                depth += line.matches('(').count() as isize - line.matches(')').count() as isize;
+                reply = reply + &line + " ";
+                if depth <= 0 {
+                    return Ok(Some(reply));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
