@@ -118,7 +118,8 @@ struct Printer<'k> {
 
 impl Printer<'_> {
     fn line(&mut self, line: impl std::fmt::Display) {
-        _ = writeln!(self.text, "{:1$}{line}", "", 4 * self.depth);
+        self.text.extend(std::iter::repeat_n("    ", self.depth));
+        _ = writeln!(self.text, "{line}");
         self.origins.push(self.origin);
     }
 

@@ -55,8 +55,8 @@ impl Builder {
         let Kernel { name, span, grid, params, uniforms, memories, .. } = old;
         let (name, grid, params) = (name.clone(), grid.clone(), params.clone());
         let (uniforms, memories) = (uniforms.clone(), memories.clone());
-        let kernel = Kernel { name, span: *span, grid, params, uniforms, memories, ..Kernel::default() };
-        let interned = FxHashMap::with_capacity_and_hasher(old.values.len(), Default::default());
+        let kernel = Kernel { name, span: *span, grid, params, uniforms, memories, ..Kernel::with_room_for(old) };
+        let interned = FxHashMap::with_capacity_and_hasher(old.values.len() * 5 / 4, Default::default());
         Builder { kernel: kernel.into(), interned: interned.into(), headroom: 3 * MAX_NESTING, ..Builder::default() }
     }
 
@@ -206,7 +206,8 @@ impl Builder {
     }
 
     pub(crate) fn check(&self, op: Op, ty: Option<Type>, operands: &[Expr]) -> Result<Type> {
-        let types: SmallVec<[Type; 4]> = operands.iter().map(|operand| operand.ty()).collect();
+        let (kernel, mut types) = (self.kernel(), SmallVec::<[Type; 4]>::new());
+        operands.iter().for_each(|operand| types.push(kernel.ty(operand.value)));
         let ty = op.result_type(&types, ty).map_err(|error| error.at(self.span.get()))?;
         let in_range = |lane: &Expr| lane.constant().is_some_and(|lane| lane.bits() < types[0].lanes.into());
         if op == Op::Shuffle && !operands[1..].iter().all(in_range) {

@@ -17,7 +17,8 @@ const INLINE_DEPTH: u8 = 6;
 
 impl Kernel {
     pub(crate) fn compacted(&self) -> Kernel {
-        let new = Kernel { name: self.name.clone(), span: self.span, grid: self.grid.clone(), ..Kernel::default() };
+        let new =
+            Kernel { name: self.name.clone(), span: self.span, grid: self.grid.clone(), ..Kernel::with_room_for(self) };
         let mut copy = Copier {
             old: self,
             new,
@@ -37,6 +38,7 @@ impl Kernel {
         let uses = self.use_counts();
         let mut names = Names::default();
         names.wanted.reserve(self.values.len() / 2);
+        names.taken.reserve(self.values.len() / 2);
         names.wanted.extend(self.labels.0.iter().filter_map(|label| label.name.clone()));
 
         let (arguments, allocations): (Vec<_>, Vec<_>) =

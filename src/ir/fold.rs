@@ -13,12 +13,13 @@ pub fn fold<'b>(builder: &'b Builder, op: Op, ty: Type, operands: &[Expr<'b>]) -
         Op::Select if operands[1].value == operands[2].value => Some(operands[1]),
         Op::Select => first.as_int().map(|condition| operands[if condition != 0 { 1 } else { 2 }]),
         _ if ty.is_vector() || !op.is_lanewise() => None,
-        _ => match operands.iter().map(|operand| operand.constant()).collect::<Option<SmallVec<[Const; 4]>>>() {
-            Some(constants) => Some(builder.constant(eval::apply(op, ty.scalar, &constants))),
-            None if operands.len() == 2 => with_constant(op, first, operands[1])
-                .or_else(|| op.is_commutative().then(|| with_constant(op, operands[1], first))?),
-            None => None,
-        },
+        _ if operands.iter().all(|operand| operand.constant().is_some()) => {
+            let constants: SmallVec<[Const; 4]> = operands.iter().filter_map(|operand| operand.constant()).collect();
+            Some(builder.constant(eval::apply(op, ty.scalar, &constants)))
+        }
+        _ if operands.len() == 2 => with_constant(op, first, operands[1])
+            .or_else(|| op.is_commutative().then(|| with_constant(op, operands[1], first))?),
+        _ => None,
     }
 }
 

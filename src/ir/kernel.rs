@@ -156,6 +156,18 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// An empty kernel that can grow a little larger than `model` before it must move.
+    pub(crate) fn with_room_for(model: &Kernel) -> Kernel {
+        let (values, stmts) = (model.values.len() * 5 / 4, model.stmts.len() * 5 / 4);
+        Kernel {
+            values: Arena::with_capacity(values),
+            labels: ValueMap(Vec::with_capacity(values)),
+            stmts: SlotMap::with_capacity_and_key(stmts),
+            stmt_spans: SecondaryMap::with_capacity(stmts),
+            ..Kernel::default()
+        }
+    }
+
     /// What each thread runs.
     pub fn body(&self) -> &Region {
         &self.body

@@ -122,19 +122,26 @@ pub struct Rewriter<'b> {
 impl<'b> Rewriter<'b> {
     /// The new value for an old one, rewritten on first demand.
     pub fn value(&self, root: Value) -> Expr<'b> {
-        let mut pending: SmallVec<[Value; 16]> = SmallVec::new();
+        let (mut pending, mut operands) = (SmallVec::<[Value; 16]>::new(), SmallVec::<[Expr; 4]>::new());
         loop {
             if let Some(new) = self.mapped(root) {
                 return new;
             }
-            let value = pending.pop().unwrap_or(root);
-            if self.mapped(value).is_some() {
-                continue;
+            let value = pending.last().copied().unwrap_or(root);
+            let (old, waiting) = (self.old[value].operands(), pending.len());
+            operands.clear();
+            for &operand in old.iter().rev() {
+                match self.mapped(operand) {
+                    Some(new) => operands.push(new),
+                    None => pending.push(operand),
+                }
             }
-            let operands = self.old[value].operands();
-            match operands.iter().map(|&operand| self.mapped(operand)).collect::<Option<SmallVec<[Expr; 4]>>>() {
-                Some(operands) => self.bind(value, self.translate(value, &operands)),
-                None => pending.extend(std::iter::once(value).chain(operands.iter().rev().copied())),
+            if pending.len() == waiting {
+                pending.pop();
+                operands.reverse();
+                if self.mapped(value).is_none() {
+                    self.bind(value, self.translate(value, &operands));
+                }
             }
         }
     }

@@ -26,8 +26,11 @@ static BUILT_IN: LazyLock<RuleSet> = LazyLock::new(|| {
 });
 
 /// Rules with distinct names. The default is the built-in ones. A clone is cheap.
-#[derive(Clone)]
-pub struct RuleSet(Arc<Indexed>);
+#[derive(Clone, Default)]
+pub struct RuleSet(
+    // `None` stands for the built-in ones, which a compilation that never simplifies need not parse.
+    Option<Arc<Indexed>>,
+);
 
 struct Indexed {
     rules: Vec<Rule>,
@@ -89,7 +92,11 @@ impl RuleSet {
         for entries in &mut by_op {
             entries.sort_by_cached_key(|entry| (!entry.collapses, rules[entry.position].right_size()));
         }
-        RuleSet(Arc::new(Indexed { rules, by_op }))
+        RuleSet(Some(Arc::new(Indexed { rules, by_op })))
+    }
+
+    fn indexed(&self) -> &Indexed {
+        self.0.as_deref().unwrap_or_else(|| BUILT_IN.indexed())
     }
 
     /// This set and more rules, each of which replaces any of its name.
@@ -99,26 +106,20 @@ impl RuleSet {
 
     /// The rules, in the order in which they were given.
     pub fn iter(&self) -> std::slice::Iter<'_, Rule> {
-        self.0.rules.iter()
+        self.indexed().rules.iter()
     }
 
     pub(crate) fn get(&self, position: usize) -> &Rule {
-        &self.0.rules[position]
+        &self.indexed().rules[position]
     }
 
     pub(crate) fn rooted_at(&self, op: Op) -> &[Entry] {
-        &self.0.by_op[op as usize]
-    }
-}
-
-impl Default for RuleSet {
-    fn default() -> RuleSet {
-        BUILT_IN.clone()
+        &self.indexed().by_op[op as usize]
     }
 }
 
 impl fmt::Debug for RuleSet {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} rules", self.0.rules.len())
+        write!(f, "{} rules", self.indexed().rules.len())
     }
 }
