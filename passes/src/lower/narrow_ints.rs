@@ -18,7 +18,9 @@ pass! {
     /// out[0] = (i32((a * b) & 255) << 24) >> 24
     /// ```
     pub struct NarrowInts = "narrow-ints", run,
-    after: [Vectors, Intrinsics, HostTypes, SharedLayout, IrregularAtomics, Float16, BFloat16, BoolArithmetic],
+    after: [
+        Vectors, MixedArrays, Intrinsics, HostTypes, SharedLayout, IrregularAtomics, Float16, BFloat16, BoolArithmetic
+    ],
     removes: [Int8, Int16], only_for: [Int8, Int16]
 }
 
