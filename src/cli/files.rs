@@ -81,7 +81,8 @@ pub fn read_source(path: &Path) -> Result<Source, Failure> {
     if text.len() > MAX_SOURCE_BYTES {
         return Err(Failure::new(format!("{name} is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
-    Ok(Source { name, text })
+    // Lines may also end in a carriage return alone.
+    Ok(Source { name, text: if text.contains('\n') { text } else { text.replace('\r', "\n") } })
 }
 
 /// Writes every file, or none. The path `-` is standard output.

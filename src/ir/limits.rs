@@ -10,7 +10,7 @@ pub const MAX_NESTING: usize = 128;
 pub const MAX_LANES: u16 = 1024;
 
 /// Values in one kernel, at any stage of lowering.
-pub const MAX_VALUES: usize = 4 << 20;
+pub const MAX_VALUES: usize = 1 << 20;
 
 /// Instructions that the interpreter runs for one dispatch, unless it is told otherwise.
 pub const MAX_STEPS: u64 = 1 << 32;

@@ -9,7 +9,7 @@ use super::syntax;
 use crate::{Error, Result, Span};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
-#[logos(skip r"[ \t\r\n\u{feff}]+|//[^\n]*")]
+#[logos(skip r"[ \t\r\n\u{feff}]+|//[^\r\n]*")]
 pub enum Kind {
     #[regex(r"[A-Za-z_.$][A-Za-z0-9_.$]*")]
     Word,
