@@ -103,7 +103,7 @@ impl Fuzz {
             if progress.tick(&mut ledger) {
                 self.save(&ledger)?;
             }
-            if judged.timed_out || (self.fail_fast && finding.is_some()) {
+            if self.fail_fast && finding.is_some() {
                 break;
             }
         }
@@ -165,8 +165,10 @@ impl Fuzz {
         let command =
             |position: usize, file: &str| self.replay_command(&ledgers[position].1, &ledgers[position].0.join(file));
         let passes = registry.passes().iter().map(|pass| pass.name()).collect();
+        let rules = self.oracle.rules.read()?;
+        let rules = rules.iter().map(|rule| rule.name()).collect();
         let summary =
-            Summary { ledgers: ledgers.iter().map(|(_, ledger)| ledger).collect(), command: &command, passes };
+            Summary { ledgers: ledgers.iter().map(|(_, ledger)| ledger).collect(), command: &command, passes, rules };
         files::print(&summary.to_string())?;
         Ok(ledgers.iter().all(|(_, ledger)| ledger.findings.is_empty()))
     }

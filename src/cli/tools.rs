@@ -39,7 +39,7 @@ pub struct OracleArgs {
     #[arg(long, value_name = "PATH")]
     fxc: Option<PathBuf>,
     #[command(flatten)]
-    rules: RuleFiles,
+    pub rules: RuleFiles,
 }
 
 impl OracleArgs {

@@ -40,7 +40,7 @@ impl Cases {
 pub struct Judged {
     pub number: u64,
     pub outcome: Outcome,
-    /// Whether a thread is still stuck in it.
+    /// Whether a thread is still stuck in it, which ends the campaign.
     pub timed_out: bool,
 }
 
@@ -93,6 +93,10 @@ impl Iterator for Campaign {
         let (number, receiver) = self.pending.pop_front()?;
         let answer = receiver.recv_timeout(self.patience);
         let timed_out = answer.is_err();
+        if timed_out {
+            self.positions = 0..0;
+            self.pending.clear();
+        }
         let outcome = answer.unwrap_or_else(|_| {
             let detail = format!("there was no answer in {}", humantime::format_duration(self.patience));
             let verdict = Verdict::Failed(Finding { cause: "a case does not finish".into(), detail });

@@ -3,7 +3,7 @@
 //! Each candidate is one edit away and valid IR. An edit may well make the kernel race or stray out of bounds; an
 //! oracle passes such a case, so the edit is not kept.
 
-use sylvite_ir::{Node, Op, Stmt};
+use sylvite_ir::{Node, Op, Scalar, Stmt};
 
 use super::case::Case;
 use super::edit::{Edit, apply};
@@ -79,7 +79,8 @@ fn edits(case: &Case) -> Vec<Edit> {
     }
     for value in kernel.values().rev().filter(|&value| !kernel.ty(value).is_vector()) {
         edits.extend(matches!(kernel[value], Node::Op(Op::Shuffle, _)).then_some(Edit::Narrow(value)));
-        edits.extend(matches!(kernel[value], Node::Op(..) | Node::Var).then_some(Edit::Freeze(value)));
+        let is_passable = !matches!(kernel.ty(value).scalar, Scalar::F16 | Scalar::BF16);
+        edits.extend((is_passable && matches!(kernel[value], Node::Op(..) | Node::Var)).then_some(Edit::Freeze(value)));
     }
     edits.extend((0..kernel.params.len()).rev().map(Edit::DropParam));
     edits

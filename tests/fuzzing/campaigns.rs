@@ -41,7 +41,7 @@ fn a_finding_is_reduced_and_its_command_reproduces_it() {
     let at = &Folder::new();
     at.write("my $rules", FALSE_RULE);
     let (status, report) = sylvite(at, &["fuzz", "--fail-fast", "--rules", "my $rules", "--out=-it's; here"]);
-    assert!(status == 1 && report.contains("pass `simplify` ") && report.contains("rule wrong"), "{report}");
+    assert!(status == 1 && report.contains("pass `simplify` ") && report.contains("  wrong "), "{report}");
 
     let command = shlex::split(report.lines().find_map(|line| line.strip_prefix("  $ ")).unwrap()).unwrap();
     let arguments: Vec<&str> = command[1..].iter().map(String::as_str).collect();
@@ -110,12 +110,14 @@ fn mistakes_are_explained() {
     let at = &Folder::new();
     at.write("interpreter-0-shard-1-of-1.json", "{");
     at.write("k.syl", "syl 1 kernel k(a: buffer<i32>) { a[0] = 1 }\n// inputs: {}");
+    at.write("mixed.syl", "syl 1 kernel k(n: i32) { private p: bytes[4] p[n as u16] = 1 }");
     for (line, status, words) in [
         ("fuzz --shard 0/2", 2, "from 1 to N"),
         ("fuzz --time soon", 2, "--time"),
         ("fuzz --out .", 1, "not a campaign's ledger"),
         ("fuzz --out k.syl", 1, "cannot create k.syl"),
         ("fuzz --report nowhere", 1, "cannot read nowhere"),
+        ("opt mixed.syl --passes narrow-ints", 1, "run `byte-arrays` first"),
         ("fuzz --oracle fxc --fxc no/such/fxc", 1, "Windows SDK"),
         ("fuzz --replay k.syl", 1, "delete that comment"),
     ] {

@@ -54,15 +54,19 @@ def build(sources: dict[str, str]) -> Path:
     tree = SCRATCH / "tree"
     files = ["git", "ls-files", "-zco", "--exclude-standard"]
     listing = subprocess.run(files, cwd=ROOT, check=True, stdout=subprocess.PIPE)
-    for name in filter(None, os.fsdecode(listing.stdout).split("\0")):
-        if not (ROOT / name).is_file():
-            continue
+    names = {name for name in os.fsdecode(listing.stdout).split("\0") if (ROOT / name).is_file()}
+    for old in list(tree.rglob("*")):
+        if old.is_file() and old.relative_to(tree).as_posix() not in names:
+            old.unlink()
+    for name in names:
         wanted, copy = sources[name].encode() if name in sources else (ROOT / name).read_bytes(), tree / name
         if not copy.exists() or copy.read_bytes() != wanted:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(wanted)
     command = ["cargo", "build", "--quiet", "--release", "--bin", "sylvite", "--target-dir", str(SCRATCH / "target")]
-    subprocess.run(command, cwd=tree, check=True)
+    built = subprocess.run(command, cwd=tree, capture_output=True, text=True)
+    if built.returncode != 0:
+        sys.exit(built.stderr)
     return SCRATCH / "target" / "release" / "sylvite"
 
 

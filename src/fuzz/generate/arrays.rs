@@ -123,7 +123,9 @@ impl<'b> Generator<'b> {
         let size = match space {
             Space::Shared if dice.one_in(6) => Size::Dynamic(self.argument(format!("{name}_size"), length).value()),
             // With a word for each element this would not fit, so it has to be packed.
-            Space::Shared if self.arrays.len() == 1 && element.is_some_and(|ty| ty.bits() < 32) && dice.one_in(6) => {
+            Space::Shared
+                if b.kernel().memories().count() == 1 && element.is_some_and(|ty| ty.bits() < 32) && dice.one_in(6) =>
+            {
                 Size::Fixed(8200)
             }
             Space::Shared | Space::Private => Size::Fixed(length),
@@ -216,7 +218,7 @@ impl<'b> Generator<'b> {
         self.place_in_block(array, slots, index)
     }
 
-    fn place_in_block(&self, array: Array, slots: u32, index: Expr<'b>) -> Place {
+    pub fn place_in_block(&self, array: Array, slots: u32, index: Expr<'b>) -> Place {
         let first = (self.block.value * self.block_size * slots).broadcast(index.ty().lanes);
         self.place_at(array, if array.space.is_argument() { first + index } else { index })
     }

@@ -1,6 +1,6 @@
 //! The shapes that optimisations look for, which chance alone would seldom make.
 
-use sylvite_ir::{Expr, Op, Place, Scalar, Space, Type};
+use sylvite_ir::{Expr, Fence, Op, Place, Scalar, Space};
 
 use super::arrays::{Access, COMMON_LENGTH};
 use super::{Counter, Generator};
@@ -8,13 +8,13 @@ use super::{Counter, Generator};
 /// Iterations in the longest loop: enough for two rounds of an unrolled body, and some left over.
 const LONGEST: u32 = 20;
 
-/// Arrays past which no scan adds another, since the runtime binds only so many.
-const ENOUGH_ARRAYS: usize = 6;
+/// Memories past which no idiom adds another, since the runtime binds only so many.
+const ENOUGH_MEMORIES: usize = 8;
 
 impl<'b> Generator<'b> {
     /// A loop whose iterations each load what an earlier one stored.
     pub fn scan(&mut self) {
-        if self.arrays.len() >= ENOUGH_ARRAYS {
+        if self.b.kernel().memories().count() >= ENOUGH_MEMORIES {
             return self.load();
         }
         let (b, dice) = (self.b, self.dice);
@@ -44,6 +44,45 @@ impl<'b> Generator<'b> {
         self.counters.pop();
         self.pool.truncate(outer_values);
         b.repeat(index, index.like(lag), end, &[], b.end_region(&[]));
+    }
+
+    /// Each thread reads an element before and after its neighbour overwrites it, perhaps in a loop.
+    pub fn relay(&mut self) {
+        if self.b.kernel().memories().count() >= ENOUGH_MEMORIES {
+            return self.load();
+        }
+        let (b, dice) = (self.b, self.dice);
+        let array = self.declare(
+            dice.pick(&[Space::Shared, Space::Shared, Space::Buffer]),
+            Some(self.scalar()),
+            2,
+            Access::Own,
+        );
+        self.arrays.pop();
+        let (ty, is_shared) = (self.access_type(array), array.space == Space::Shared);
+        let [own, next] = [0, 1].map(|step| self.place_in_block(array, 2, self.rank.value + step));
+        let fenced = |access: &dyn Fn() -> Expr<'b>| {
+            let value = access();
+            b.barrier(Fence { shared: is_shared, device: !is_shared });
+            value
+        };
+        let initial = fenced(&|| self.value(ty, 0));
+        let round = |state: Expr<'b>| {
+            let passed = self.combine(state, fenced(&|| b.load(own.clone(), ty)));
+            fenced(&|| {
+                b.store(next.clone(), passed);
+                passed
+            })
+        };
+        let state = if dice.one_in(2) {
+            round(initial)
+        } else {
+            let (index, carried) = (b.var(Scalar::I32), b.var(ty));
+            let end = dice.pick(&[self.trips, index.like(2)]);
+            b.repeat(index, index.like(0), end, &[(carried, initial)], b.region(|| vec![round(carried)]))[0]
+        };
+        let last = fenced(&|| b.load(own.clone(), ty));
+        self.pool.extend([state, last]);
     }
 
     /// One loop, or two over the same range, that accumulate a window sliding over an input.
@@ -166,17 +205,5 @@ impl<'b> Generator<'b> {
         };
         let results = b.branch(condition, arm(), arm());
         self.pool.extend(results);
-    }
-
-    /// A sum of integers with small coefficients, in which terms come again and may cancel.
-    pub fn linear_sum(&self, ty: Type) -> Expr<'b> {
-        let (dice, atoms) = (self.dice, [(); 3].map(|()| self.value(ty, 0)));
-        let coefficient = || dice.pick(&[1, 1, 1, -1, 2, 3, 4, 8, 16, -4]);
-        (0..2 + dice.below(4)).fold(dice.pick(&atoms), |sum, _| match dice.below(6) {
-            0 => sum * coefficient(),
-            1 => sum + coefficient(),
-            2 => dice.pick(&atoms) - sum,
-            _ => sum + dice.pick(&atoms) * coefficient(),
-        })
     }
 }

@@ -39,8 +39,8 @@ impl<'b> Generator<'b> {
         let ty = ty.into();
         if depth == 0 {
             self.leaf(ty)
-        } else if ty.scalar.is_int() && self.dice.one_in(10) {
-            self.linear_sum(ty)
+        } else if ty.scalar.is_int() && self.dice.one_in(7) {
+            if self.dice.one_in(2) { self.linear_sum(ty) } else { self.bit_fields(ty) }
         } else if self.lanes > 1 && self.dice.one_in(4) {
             self.across_lanes(ty, depth - 1)
         } else {
@@ -110,6 +110,30 @@ impl<'b> Generator<'b> {
             exact::tame_operands(op, ty.scalar, &mut operands);
         }
         self.b.typed_op(op, ty, &operands)
+    }
+
+    /// A sum of integers with small coefficients, in which terms come again and may cancel.
+    fn linear_sum(&self, ty: Type) -> Expr<'b> {
+        let (dice, atoms) = (self.dice, [(); 3].map(|()| self.value(ty, 0)));
+        let coefficient = || dice.pick(&[1, 1, 1, -1, 2, 3, 4, 8, 16, -4]);
+        (0..2 + dice.below(4)).fold(dice.pick(&atoms), |sum, _| match dice.below(6) {
+            0 => sum * coefficient(),
+            1 => sum + coefficient(),
+            2 => dice.pick(&atoms) - sum,
+            _ => sum + dice.pick(&atoms) * coefficient(),
+        })
+    }
+
+    /// Masks, shifts and sums in a chain, as in code that packs and unpacks fields.
+    fn bit_fields(&self, ty: Type) -> Expr<'b> {
+        let dice = self.dice;
+        let mask = || dice.pick(&[1u64, 3, 15, 255, 255, 65535, u64::MAX]) << dice.pick(&[0, 0, 1, 4, 8]);
+        (0..3 + dice.below(3)).fold(self.value(ty, 0), |chain, step| match dice.below(6) {
+            _ if step % 2 == 0 && !dice.one_in(4) => chain & mask(),
+            0 | 1 => chain.binary(dice.pick(&[Op::Shl, Op::Shr]), dice.pick(&[1, 4, 8, 16, 24])),
+            2 => chain.binary(dice.pick(&[Op::Or, Op::Xor]), mask()),
+            _ => chain.binary(dice.pick(&[Op::Add, Op::Add, Op::Sub, Op::Mul, Op::Or]), self.value(ty, 0)),
+        })
     }
 
     fn across_lanes(&self, ty: Type, depth: u32) -> Expr<'b> {
