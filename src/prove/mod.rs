@@ -13,6 +13,8 @@ pub mod obligations;
 mod smt;
 mod solver;
 mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use decide::Verdict;
 pub use equivalence::{Equivalence, compare};
