@@ -7,6 +7,8 @@ use crate::prove::{Cover, Obligation, Verdict};
 /// One mistake usually fails at many types, and a few of them tell the story.
 const COUNTEREXAMPLES_SHOWN: usize = 3;
 
+const VACUOUS: &str = "no values satisfy its guards, so it never applies";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Group {
     Encodings,
@@ -48,7 +50,7 @@ impl<'o> Tally<'o> {
         self.results.iter().all(|(_, verdict)| match verdict {
             Verdict::Proved | Verdict::Enumerated => true,
             Verdict::Unproved(cover) => self.group != Group::Rules && *cover != Cover::Sampled(0),
-            Verdict::False(_) => false,
+            Verdict::False(_) | Verdict::Vacuous => false,
         })
     }
 }
@@ -65,7 +67,8 @@ impl fmt::Display for Tally<'_> {
                         unproved += 1;
                         writeln!(f, "unproved: {member} {subject}, {case}: {cover}")?;
                     }
-                    Verdict::False(why) => {
+                    Verdict::False(_) | Verdict::Vacuous => {
+                        let why = if let Verdict::False(why) = verdict { why } else { VACUOUS };
                         wrong += 1;
                         if wrong - wrong_before <= COUNTEREXAMPLES_SHOWN {
                             writeln!(f, "FALSE: {member} {subject}, {case}\n  {why}")?;

@@ -16,6 +16,8 @@ const EFFORT_GROWTH: u64 = 16;
 pub enum Verdict {
     /// With a counterexample that the interpreter confirms, or another reason.
     False(String),
+    /// No values satisfy the assumptions.
+    Vacuous,
     /// The solver gave up, and testing found nothing.
     Unproved(Cover),
     /// Tried at every input, in place of asking the solver.
@@ -33,17 +35,15 @@ pub fn decide(claim: &Claim, solver: &mut Solver) -> Result<Verdict> {
     if has_witness && claim.input_bits() <= EXHAUSTIVE_BITS && claim.nodes.iter().any(|(_, ty)| ty.is_float()) {
         return Ok(testing::thoroughly(claim).map_or_else(Verdict::False, |_| Verdict::Enumerated));
     }
-    let is_satisfiable = match has_witness {
-        true => true,
-        false => match search(claim, Wanted::Witness, solver)? {
+    let is_satisfiable = has_witness
+        || match search(claim, Wanted::Witness, solver)? {
             Found::Nothing => {
-                return Ok(Verdict::False("no values satisfy its assumptions, so it never applies".into()));
+                return Ok(Verdict::Vacuous);
             }
             Found::Counterexample(counterexample) => return Ok(Verdict::False(counterexample)),
             Found::Witness => true,
             Found::Unknown => false,
-        },
-    };
+        };
     Ok(match search(claim, Wanted::Counterexample, solver)? {
         Found::Nothing if is_satisfiable => Verdict::Proved,
         Found::Counterexample(counterexample) => Verdict::False(counterexample),
@@ -69,7 +69,8 @@ fn search(claim: &Claim, wanted: Wanted, solver: &mut Solver) -> Result<Found> {
         for query in std::mem::take(&mut queries) {
             match solver.check(&query, effort)? {
                 Answer::Unsatisfiable => return Ok(Found::Nothing),
-                Answer::Unknown => queries.push(query),
+                Answer::OutOfEffort => queries.push(query),
+                Answer::OutOfTime => {}
                 Answer::Satisfiable(point) => match claim.try_at(&point) {
                     Trial::Fails(counterexample) => return Ok(Found::Counterexample(counterexample)),
                     Trial::Holds if wanted == Wanted::Witness => return Ok(Found::Witness),

@@ -38,6 +38,7 @@ pub fn compare(reference: &Kernel, other: &Kernel, solver: Option<&mut Solver>) 
         (Ok(claim), Some(solver)) => match decide(&claim, solver)? {
             Verdict::Proved | Verdict::Enumerated => return Ok(Equivalence::Proved),
             Verdict::False(counterexample) => return Ok(Equivalence::ThreadsDiffer(counterexample)),
+            Verdict::Vacuous => "A never stays in bounds".into(),
             Verdict::Unproved(_) => "the solver gave up".into(),
         },
     };

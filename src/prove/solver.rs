@@ -25,7 +25,8 @@ pub enum Answer {
     Unsatisfiable,
     /// With the values of the variables.
     Satisfiable(Vec<Const>),
-    Unknown,
+    OutOfEffort,
+    OutOfTime,
 }
 
 /// One process, started on demand and kept from query to query.
@@ -50,8 +51,8 @@ impl<'s> Solver<'s> {
                 .with_help("it must read SMT-LIB from standard input and answer each command as it comes")
         })?;
         // One that ran out of time is still busy, and is ended here.
-        self.process = answer.is_some().then_some(process);
-        Ok(answer.unwrap_or(Answer::Unknown))
+        self.process = (!matches!(answer, Answer::OutOfTime)).then_some(process);
+        Ok(answer)
     }
 }
 
@@ -80,29 +81,28 @@ impl Process {
         Ok(Process { child, input, output })
     }
 
-    /// `None` if the time ran out.
-    fn check(&self, query: &Query, effort: u64, deadline: Instant) -> Result<Option<Answer>, String> {
+    fn check(&self, query: &Query, effort: u64, deadline: Instant) -> Result<Answer, String> {
         let options = format!("(set-option :produce-models true)\n(set-option :reproducible-resource-limit {effort})");
         _ = self.input.send(format!("(reset)\n{options}\n{}(check-sat)\n", query.script));
-        let Some(verdict) = self.reply(deadline)? else { return Ok(None) };
+        let Some(verdict) = self.reply(deadline)? else { return Ok(Answer::OutOfTime) };
         match verdict.trim() {
-            "unsat" => Ok(Some(Answer::Unsatisfiable)),
-            "unknown" => Ok(Some(Answer::Unknown)),
-            "sat" if query.variables.is_empty() => Ok(Some(Answer::Satisfiable(Vec::new()))),
+            "unsat" => Ok(Answer::Unsatisfiable),
+            "unknown" => Ok(Answer::OutOfEffort),
+            "sat" if query.variables.is_empty() => Ok(Answer::Satisfiable(Vec::new())),
             "sat" => {
                 let names: Vec<&str> = query.variables.iter().map(|(name, _)| name.as_str()).collect();
                 _ = self.input.send(format!("(get-value ({}))\n", names.join(" ")));
                 let read =
                     |model: String| query.read_model(&model).ok_or_else(|| format!("gave no model: {model:.200}"));
-                Ok(self.reply(deadline)?.map(read).transpose()?.map(Answer::Satisfiable))
+                Ok(self.reply(deadline)?.map(read).transpose()?.map_or(Answer::OutOfTime, Answer::Satisfiable))
             }
-            // Z3 says this when its limit falls within some other command.
-            error if error.contains("resource limit") || error.contains("canceled") => Ok(None),
+            // Z3 says this when its limit falls within some other command. It has more to say, so it is not kept.
+            error if error.contains("resource limit") || error.contains("canceled") => Ok(Answer::OutOfTime),
             other => Err(format!("answered `{other:.200}`")),
         }
     }
 
-    /// The next word or bracketed list that is not a mere acknowledgement.
+    /// The next word or bracketed list that is not a mere acknowledgement, unless the time runs out.
     fn reply(&self, deadline: Instant) -> Result<Option<String>, String> {
         let (mut reply, mut depth) = (String::new(), 0);
         while Instant::now() < deadline {

@@ -8,6 +8,8 @@ use crate::fuzz::Dice;
 /// A claim with no more bits of input than this is tried at every point.
 pub const EXHAUSTIVE_BITS: u32 = 16;
 const THOROUGH_POINTS: usize = 50_000;
+/// A large claim gets fewer, so that no more nodes than this are evaluated.
+const THOROUGH_STEPS: usize = 50_000_000;
 const QUICK_POINTS: usize = 64;
 
 /// How a claim that is not proved has been tested.
@@ -36,8 +38,8 @@ pub fn quickly(claim: &Claim) -> Result<usize, String> {
 pub fn thoroughly(claim: &Claim) -> Result<Cover, String> {
     let bits = claim.input_bits();
     if bits > EXHAUSTIVE_BITS {
-        return try_all(claim, claim.hints.iter().cloned().chain(samples(claim).take(THOROUGH_POINTS)))
-            .map(Cover::Sampled);
+        let points = THOROUGH_POINTS.min(THOROUGH_STEPS / claim.nodes.len());
+        return try_all(claim, claim.hints.iter().cloned().chain(samples(claim).take(points))).map(Cover::Sampled);
     }
     let point = |index: u64| {
         let fields = claim.variables.iter().scan(0, |start, &(_, ty)| {

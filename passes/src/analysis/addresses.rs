@@ -4,7 +4,6 @@ use rustc_hash::FxHashSet;
 use sylvite_ir::{Kernel, Loop, MemoryId, Place, Scope, ValueMap};
 
 use super::sums::{Sum, Sums};
-use crate::Options;
 
 /// An element, named so that equal addresses are the same element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,25 +22,25 @@ impl Address {
 /// Memories that may overlap. `None` is all the arguments, when the user allows for that.
 pub type Storage = Option<MemoryId>;
 
-pub fn storage(kernel: &Kernel, options: &Options, memory: MemoryId) -> Storage {
-    Some(memory).filter(|_| !(options.may_alias && kernel[memory].space.is_argument()))
+pub fn storage(kernel: &Kernel, may_alias: bool, memory: MemoryId) -> Storage {
+    Some(memory).filter(|_| !(may_alias && kernel[memory].space.is_argument()))
 }
 
 pub struct Addresses<'k> {
     kernel: &'k Kernel,
     sums: Sums,
     scopes: ValueMap<Scope>,
-    options: &'k Options,
+    may_alias: bool,
 }
 
 impl<'k> Addresses<'k> {
     /// For a kernel without vectors or predicates.
-    pub fn of(kernel: &'k Kernel, options: &'k Options) -> Addresses<'k> {
-        Addresses { kernel, sums: Sums::of(kernel), scopes: kernel.scopes(), options }
+    pub fn of(kernel: &'k Kernel, may_alias: bool) -> Addresses<'k> {
+        Addresses { kernel, sums: Sums::of(kernel), scopes: kernel.scopes(), may_alias }
     }
 
     pub fn storage(&self, memory: MemoryId) -> Storage {
-        storage(self.kernel, self.options, memory)
+        storage(self.kernel, self.may_alias, memory)
     }
 
     /// `None` for several coordinates, and where the index counts in the units of the access.

@@ -33,7 +33,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if !has_loops(kernel) {
         return Ok(None);
     }
-    let addresses = Addresses::of(kernel, context.options());
+    let addresses = Addresses::of(kernel, context.options().may_alias);
     let (held, redirected) = Default::default();
     let mut plan = Plan { kernel, addresses, facts: Facts::of(kernel), held, redirected };
     // Outer loops come first, and hold what they can.

@@ -75,7 +75,8 @@ impl Class<'_> {
         for (stmt, place) in nested.chain([&kernel[id]]).filter_map(|stmt| Some((stmt, stmt.place()?))) {
             let memory = &kernel[place.memory];
             if memory.space != Space::Private && self.shared == (memory.space == Space::Shared) {
-                let (storage, index) = (storage(kernel, self.options, place.memory), self.facts[place.index()]);
+                let (storage, index) =
+                    (storage(kernel, self.options.may_alias, place.memory), self.facts[place.index()]);
                 let index = if memory.mixed || storage.is_none() { Facts::unknown(index.ty()) } else { index };
                 let range = footprint.0.entry((storage, stmt.writes().is_some())).or_insert((i128::MAX, i128::MIN));
                 *range = (range.0.min(index.lowest()), range.1.max(index.highest()));

@@ -38,7 +38,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if !has_loops(kernel) {
         return Ok(None);
     }
-    let (addresses, schedule) = (Addresses::of(kernel, context.options()), Schedule::of(kernel));
+    let (addresses, schedule) = (Addresses::of(kernel, context.options().may_alias), Schedule::of(kernel));
     let batch = |(id, stmt): (StmtId, &Stmt)| {
         let Stmt::For(each) = stmt else { return None };
         let slots = each.body.stmts.iter().map(|&inner| Slot::Before(inner)).chain([Slot::End(id, 0)]);

@@ -35,7 +35,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         if !has_loops(kernel) {
             return Ok(None);
         }
-        let addresses = Addresses::of(kernel, context.options());
+        let addresses = Addresses::of(kernel, context.options().may_alias);
         let written = kernel.stmts().filter_map(|(_, stmt)| stmt.writes());
         let public = written.filter(|&memory| kernel[memory].space != Space::Private);
         let public: FxHashSet<Storage> = public.map(|memory| addresses.storage(memory)).collect();

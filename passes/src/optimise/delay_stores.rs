@@ -30,7 +30,7 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let addresses = LazyCell::new(|| Addresses::of(kernel, context.options()));
+    let addresses = LazyCell::new(|| Addresses::of(kernel, context.options().may_alias));
     let mut moves = Moves::default();
     for region in kernel.regions() {
         moves.plan(kernel, region, &|store, load| match (kernel[store].place(), load.place()) {

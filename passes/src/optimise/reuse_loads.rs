@@ -25,7 +25,7 @@ pass! {
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     in_rounds(kernel, |kernel| {
-        let addresses = Addresses::of(kernel, context.options());
+        let addresses = Addresses::of(kernel, context.options().may_alias);
         let mut histories: FxHashMap<Storage, History> = FxHashMap::default();
         for memory in kernel.stmts().filter_map(|(_, stmt)| stmt.writes()) {
             histories.entry(addresses.storage(memory)).or_default().is_public = kernel[memory].space != Space::Private;

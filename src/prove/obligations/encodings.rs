@@ -29,7 +29,7 @@ pub fn all() -> Vec<Obligation> {
             Ok(match solver.check(&query, solver.settings.effort)? {
                 Answer::Unsatisfiable => Verdict::Proved,
                 Answer::Satisfiable(_) => Verdict::False(query.script.clone()),
-                Answer::Unknown => Verdict::Unproved(Cover::Sampled(0)),
+                _ => Verdict::Unproved(Cover::Sampled(0)),
             })
         }));
     }
@@ -59,7 +59,7 @@ fn check(points: &[Point], theory: &'static dyn Theory, solver: &mut Solver) -> 
             let operands: Vec<String> = operands.iter().map(Const::to_string).collect();
             Verdict::False(format!("it excludes the interpreter's result for {signature} of {}", operands.join(", ")))
         }
-        (Answer::Unknown, [_]) => Verdict::Unproved(Cover::Sampled(0)),
+        (_, [_]) => Verdict::Unproved(Cover::Sampled(0)),
         _ => {
             let (first, second) = points.split_at(points.len() / 2);
             check(first, theory, solver)?.min(check(second, theory, solver)?)
