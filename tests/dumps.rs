@@ -93,6 +93,13 @@ fn slips_get_suggestions() {
 fn an_impossible_order_names_the_missing_pass() {
     assert!(folder().fails(&["opt", "k.syl", "--passes", "narrow-ints"]).contains("run `views` first"));
     assert!(folder().fails(&["compile", "k.syl", "--disable-pass", "narrow-ints"]).contains("8-bit integers"));
+    // Widened first, these arrays could no longer be packed to fit.
+    for ty in ["u8", "u16"] {
+        let text =
+            format!("syl 1 kernel k(out: buffer<i32>, n: i32) {{ shared a: {ty}[8200] a[n] = 1 out[0] = i32(a[0]) }}");
+        let errors = folder().run_with_input(&["opt", "-", "--passes", "narrow-ints"], &text).errors;
+        assert!(errors.contains("run `shared-words` first"), "{errors}");
+    }
 }
 
 #[test]

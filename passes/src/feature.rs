@@ -5,6 +5,9 @@ use std::ops::{BitAnd, BitOr, Sub};
 
 use sylvite_ir::{Kernel, Memory, Node, Op, Scalar, Size, Space, Span, Stmt, Value};
 
+/// The group-shared memory that Direct3D 12 gives a block.
+pub const MAX_SHARED_BYTES: u64 = 32 << 10;
+
 macro_rules! features {
     ($(#[doc = $doc:literal] $name:ident,)*) => {
         /// Something that a kernel may contain and that HLSL may lack.
@@ -37,6 +40,8 @@ features! {
     HostTypes,
     /// shared arrays that must become words
     SharedLayout,
+    /// shared arrays that would not fit with a word for each 16-bit element
+    SharedHalves,
     /// bfloat16 values
     BFloat16,
     /// float16 values
@@ -158,14 +163,29 @@ fn survey(kernel: &Kernel, mut note: impl FnMut(Features, Span)) {
         note(features, kernel.stmt_span(id));
     }
     let shared = kernel.memories().filter(|(_, memory)| memory.space == Space::Shared).count();
+    let [too_many_bytes, too_many_halves] = [2, 4].map(|half| unpacked_shared_bytes(kernel, half) > MAX_SHARED_BYTES);
     for (_, memory) in kernel.memories() {
+        let can_shrink = memory.space == Space::Shared && matches!(memory.size, Size::Fixed(2..));
         // The runtime tells a shader only the total size, so a dynamic array must be the only one.
         let unpooled = matches!(memory.size, Size::Dynamic(_)) && (shared > 1 || memory.element != Scalar::U32);
         let features = (none.with(MixedArrays, memory.mixed && memory.space != Space::Shared))
             .with(SharedLayout, memory.space == Space::Shared && (memory.mixed || unpooled))
+            .with(SharedLayout, can_shrink && too_many_bytes && memory.element.bytes() == 1)
+            .with(SharedHalves, can_shrink && too_many_halves && memory.element.bytes() <= 2)
             .with(HostTypes, memory.space.is_argument() && memory.element.bits() != 32);
         note(features, memory.span);
     }
+}
+
+/// The size of the shared arrays if an 8-bit element takes a word, and a 16-bit one `half` bytes.
+fn unpacked_shared_bytes(kernel: &Kernel, half: u32) -> u64 {
+    let bytes = |(_, memory): (_, &Memory)| match (memory.space, memory.size, memory.element.bytes()) {
+        (Space::Shared, Size::Fixed(length), own) => {
+            u64::from(length) * u64::from(if own == 2 { half } else { own.max(4) })
+        }
+        _ => 0,
+    };
+    kernel.memories().map(bytes).sum()
 }
 
 fn of_value(kernel: &Kernel, value: Value) -> Features {

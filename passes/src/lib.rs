@@ -25,8 +25,8 @@ mod registry;
 pub mod rules;
 mod simplify;
 
-pub use feature::{Feature, Features};
-pub use options::{Bindings, Budget, Costs, Level, MAX_SHARED_BYTES, Options, ZeroInit};
+pub use feature::{Feature, Features, MAX_SHARED_BYTES};
+pub use options::{Bindings, Budget, Costs, Level, Options, ZeroInit};
 pub use pass::{Context, Contract, Pass};
 pub use pipeline::{Pipeline, Step};
 pub use registry::Registry;

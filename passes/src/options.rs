@@ -3,9 +3,6 @@
 use crate::rules::RuleSet;
 use crate::{Feature, Features};
 
-/// The group-shared memory that Direct3D 12 gives a block.
-pub const MAX_SHARED_BYTES: u64 = 32 << 10;
-
 /// How hard to optimise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -119,7 +116,7 @@ impl Options {
         Features::new(match self.shader_model {
             ..60 => &[],
             60..62 => &[Int64, WideDivision, WideConversions],
-            62.. => &[Int64, WideDivision, WideConversions, Int16, Float16],
+            62.. => &[Int64, WideDivision, WideConversions, Int16, Float16, SharedHalves],
         })
     }
 }

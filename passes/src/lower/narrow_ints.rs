@@ -19,7 +19,7 @@ pass! {
     /// ```
     pub struct NarrowInts = "narrow-ints", run,
     after: [
-        Vectors, MixedArrays, Intrinsics, HostTypes, SharedLayout, IrregularAtomics, Float16, BFloat16, BoolArithmetic
+        Vectors, MixedArrays, Intrinsics, HostTypes, SharedLayout, SharedHalves, IrregularAtomics, Float16, BFloat16, BoolArithmetic
     ],
     removes: [Int8, Int16], only_for: [Int8, Int16]
 }

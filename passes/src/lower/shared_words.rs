@@ -27,7 +27,7 @@ pass! {
     /// let v = u16(atomic pool[i >> 1] >> u32((i & 1) * 16))
     /// ```
     pub struct SharedWords = "shared-words", run,
-    after: [Vectors, Predicates, IrregularAtomics], removes: [SharedLayout], introduces: [Int8, Int16, Int64, BoolArithmetic]
+    after: [Vectors, Predicates, IrregularAtomics], removes: [SharedLayout, SharedHalves], introduces: [Int8, Int16, Int64, BoolArithmetic]
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
