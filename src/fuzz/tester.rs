@@ -90,7 +90,17 @@ impl Tester {
 
     /// The smallest case that can be reached from this one and still fails with the same cause.
     pub fn reduce(&self, case: Case, finding: &Finding) -> Case {
-        case.reduce(|smaller| matches!(self.test(smaller).verdict, Verdict::Failed(it) if it.cause == finding.cause))
+        let still_fails =
+            |case: &Case| matches!(self.test(case).verdict, Verdict::Failed(it) if it.cause == finding.cause);
+        let reduced = case.reduce(still_fails);
+        // Much of what is left may only be there to get the rest past the earlier passes.
+        let mut direct = reduced.clone();
+        let names = self.registry.passes().into_iter().map(|pass| pass.name());
+        direct.setup.first_passes =
+            names.filter(|name| finding.cause.starts_with(&culprit(Some(name)))).map(Into::into).collect();
+        let direct = Some(direct).filter(still_fails).map(|direct| direct.reduce(still_fails));
+        let lines = |case: &Case| case.kernel.to_string().lines().count();
+        direct.filter(|direct| lines(direct) < lines(&reduced)).unwrap_or(reduced)
     }
 
     fn judge(&self, case: &Case, outcome: &mut Outcome, at_work: &Cell<Option<&'static str>>) -> Result<(), Verdict> {
