@@ -48,6 +48,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&dead_code::DeadCode, O0),
     (&double_results::DoubleResults, O0),
     (&swaps::Swaps, O0),
+    (&signed_bits::SignedBits, O0),
     (&overflows::Overflows, O0),
     (&opposed_comparisons::OpposedComparisons, O0),
 ];

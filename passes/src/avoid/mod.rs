@@ -3,4 +3,5 @@
 pub mod double_results;
 pub mod opposed_comparisons;
 pub mod overflows;
+pub mod signed_bits;
 pub mod swaps;
