@@ -10,7 +10,8 @@ pass! {
     /// Compares and narrows doubles by their words.
     ///
     /// The instructions that take a double and give 32 bits crash Wine's vkd3d if FXC happens to put the result in the
-    /// upper half of a register, and those that give integers need a further capability of the device.
+    /// upper half of a register, and those that give integers need a further capability of the device. FXC also folds
+    /// the magnitude of a double that it knows to be negative to a constant, so `abs`, `min` and `max` go by words too.
     ///
     /// ```text
     /// out[0] = d == 0.0
@@ -28,8 +29,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     let rewritten = kernel.rewrite_ops(|site| match (site.op, site.operands, site.ty.scalar) {
         _ if site.operands[0].scalar() != Scalar::F64 => None,
-        (Op::Cast, &[a], Scalar::F32) => Some(Words::of(a).to_single(a)),
+        (Op::Cast, &[a], Scalar::F32) => Some(Words::of(a).to_single()),
         (Op::Cast, &[a], to @ (Scalar::I32 | Scalar::U32)) => Some(Words::of(a).to_integer(to)),
+        (Op::Abs, &[a], _) => Some(Words::of(a).magnitude()),
+        (Op::Min, &[a, b], _) => Some(Words::of(a).is_less(Words::of(b)).select(a, b)),
+        (Op::Max, &[a, b], _) => Some(Words::of(b).is_less(Words::of(a)).select(a, b)),
         (Op::Eq, &[a, b], _) => Some(Words::of(a).equals(Words::of(b))),
         (Op::Ne, &[a, b], _) => Some(!Words::of(a).equals(Words::of(b))),
         (Op::Lt, &[a, b], _) => Some(Words::of(a).is_less(Words::of(b))),
@@ -51,6 +55,10 @@ impl<'b> Words<'b> {
     fn of(double: Expr<'b>) -> Words<'b> {
         let high = double.unary(Op::HighWord);
         Words { sign: high & 0x8000_0000u32, high: high & 0x7fff_ffff, low: double.unary(Op::LowWord) }
+    }
+
+    fn magnitude(self) -> Expr<'b> {
+        self.low.binary(Op::DoubleFromWords, self.high)
     }
 
     fn is_number(self) -> Expr<'b> {
@@ -77,10 +85,10 @@ impl<'b> Words<'b> {
     }
 
     /// Adding a large enough power of two leaves the rounded significand in the low word.
-    fn to_single(self, double: Expr<'b>) -> Expr<'b> {
+    fn to_single(self) -> Expr<'b> {
         let exponent = (self.high >> 20).max(BIAS - 126);
         let large = self.low.like(0).binary(Op::DoubleFromWords, (exponent + 29) << 20);
-        let digits = double.unary(Op::Abs).binary(Op::StrictAdd, large).unary(Op::LowWord);
+        let digits = self.magnitude().binary(Op::StrictAdd, large).unary(Op::LowWord);
         let size = exponent.le(BIAS + 127).select(((exponent - (BIAS - 126)) << 23) + digits, 0x7f80_0000);
         let nan = Const::float(Scalar::F32, f64::NAN).bits();
         self.is_number().select(size | self.sign, nan).reinterpret(Scalar::F32)
