@@ -177,13 +177,9 @@ fn fxc_works_as_a_host_and_as_a_program() {
 
     for (fxc, can_run) in [(fxc(), true), (Fxc::find(Some(&plain)).unwrap(), false)] {
         assert_eq!(fxc.can_run(), can_run);
-        let results = fxc.compile_all(&[storing("1"), storing("oops"), storing("uint2(1, 2)")]);
-        let [Ok(clean), Err(Error::Refused { messages, .. }), Ok(truncated)] = &results[..] else {
-            panic!("{results:?}")
-        };
-        assert_eq!((clean.slots, &clean.warnings[..]), (2, ""));
+        let results = ["1", "oops", "uint2(1, 2)"].map(|value| fxc.compile(&storing(value)));
+        let [Ok(()), Err(Error::Refused { messages, .. }), Ok(())] = &results[..] else { panic!("{results:?}") };
         assert!(messages.contains("X3004"), "{messages}");
-        assert!(truncated.warnings.contains("X3206"), "{truncated:?}");
     }
 }
 

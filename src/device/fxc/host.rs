@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::{Compiled, TOOL};
+use super::TOOL;
 use crate::device::launch::three_extents;
 use crate::device::{Error, Format, Launch, Register, Result, Shader, View};
 
@@ -32,10 +32,10 @@ impl Host {
         self.process.stdin.as_mut().expect("the input is open until the drop").write_all(request)?;
         let status = self.word()?;
         let messages = String::from_utf8_lossy(&self.blob()?).into_owned();
-        let listing = String::from_utf8_lossy(&self.blob()?).into_owned();
+        let _listing = self.blob()?;
         let _microseconds = self.word()?;
         let resources = (0..self.word()?).map(|_| self.blob()).collect::<io::Result<_>>()?;
-        Ok(Reply { status, messages, listing, resources })
+        Ok(Reply { status, messages, resources })
     }
 
     fn word(&mut self) -> io::Result<u32> {
@@ -62,17 +62,16 @@ impl Drop for Host {
 pub struct Reply {
     status: u32,
     messages: String,
-    listing: String,
     resources: Vec<Vec<u8>>,
 }
 
 impl Reply {
-    pub fn into_result(mut self, launch: Option<&Launch>) -> Result<(Compiled, Vec<Vec<u8>>)> {
+    pub fn into_result(mut self, launch: Option<&Launch>) -> Result<Vec<Vec<u8>>> {
         match self.status {
             0 => {
                 // The last one is `b0`.
                 self.resources.truncate(launch.map_or(0, |launch| launch.resources.len()));
-                Ok((Compiled::new(self.messages, &self.listing)?, self.resources))
+                Ok(self.resources)
             }
             1 => Err(Error::Refused { tool: TOOL, messages: self.messages }),
             _ => Err(Error::failed("Direct3D 12", self.messages)),

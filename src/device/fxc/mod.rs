@@ -10,8 +10,6 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, io};
 
-use rayon::prelude::*;
-
 use super::{Error, Launch, Result, Shader, printed};
 use host::Host;
 
@@ -24,21 +22,6 @@ pub struct Fxc {
     program: PathBuf,
     /// The hosts that no thread is using, or `None` if the program is plain `fxc`.
     idle_hosts: Option<Mutex<Vec<Host>>>,
-}
-
-/// What FXC says of a shader that it accepts.
-#[derive(Clone, Debug)]
-pub struct Compiled {
-    pub warnings: String,
-    /// The size of the DXBC, in instruction slots.
-    pub slots: u32,
-}
-
-impl Compiled {
-    fn new(warnings: String, listing: &str) -> Result<Self> {
-        let count = listing.rsplit_once("// Approximately ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-        Ok(Self { warnings, slots: count.ok_or_else(|| Error::failed(TOOL, "its listing has no instruction count"))? })
-    }
 }
 
 impl Fxc {
@@ -57,24 +40,19 @@ impl Fxc {
     }
 
     /// Compiles as Halide's runtime does. A shader with errors gives [`Error::Refused`].
-    pub fn compile(&self, shader: &Shader) -> Result<Compiled> {
+    pub fn compile(&self, shader: &Shader) -> Result<()> {
         if self.can_run() {
-            return self.ask_host(shader, None).map(|(compiled, _)| compiled);
+            return self.ask_host(shader, None).map(drop);
         }
         run_program(&self.program, shader).map_err(|error| Error::failed(TOOL, error))?
     }
 
-    /// Compiles a batch on every core.
-    pub fn compile_all(&self, shaders: &[Shader]) -> Vec<Result<Compiled>> {
-        shaders.par_iter().map(|shader| self.compile(shader)).collect()
-    }
-
     /// Compiles the shader, runs it on Direct3D 12 and returns the final bytes of each resource.
     pub fn run(&self, shader: &Shader, launch: &Launch) -> Result<Vec<Vec<u8>>> {
-        self.ask_host(shader, Some(launch)).map(|(_, resources)| resources)
+        self.ask_host(shader, Some(launch))
     }
 
-    fn ask_host(&self, shader: &Shader, launch: Option<&Launch>) -> Result<(Compiled, Vec<Vec<u8>>)> {
+    fn ask_host(&self, shader: &Shader, launch: Option<&Launch>) -> Result<Vec<Vec<u8>>> {
         let request = host::request(shader, launch)?;
         let idle = self.idle_hosts()?.pop();
         let mut host = match idle {
@@ -102,7 +80,7 @@ impl Fxc {
 }
 
 /// The outer result is whether the program ran; the inner one is what it made of the shader.
-fn run_program(program: &Path, shader: &Shader) -> io::Result<Result<Compiled>> {
+fn run_program(program: &Path, shader: &Shader) -> io::Result<Result<()>> {
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("kernel.hlsl"), shader.source)?;
     // FXC takes a leading slash for an option, so its files are named from inside their folder.
@@ -115,8 +93,7 @@ fn run_program(program: &Path, shader: &Shader) -> io::Result<Result<Compiled>> 
     let output = command.arg("kernel.hlsl").output()?;
     let messages = printed(&output);
     Ok(if output.status.success() {
-        let listing = fs::read(folder.path().join("kernel.asm"))?;
-        Compiled::new(String::from_utf8_lossy(&output.stderr).into_owned(), &String::from_utf8_lossy(&listing))
+        Ok(())
     } else if messages.contains("error X") {
         Err(Error::Refused { tool: TOOL, messages })
     } else {
@@ -132,12 +109,5 @@ mod tests {
     fn a_missing_fxc_says_how_to_get_one() {
         let Err(Error::Missing(text)) = Fxc::find(Some(Path::new("no/such/fxc"))) else { panic!("it was found") };
         assert!(text.contains("no/such/fxc") && text.contains("Windows SDK"), "{text}");
-    }
-
-    #[test]
-    fn slots_come_from_the_listing() {
-        let listing = "ret \r\n// Approximately 51 instruction slots used\r\n";
-        assert_eq!(Compiled::new(String::new(), listing).unwrap().slots, 51);
-        assert!(Compiled::new(String::new(), "ret").is_err());
     }
 }
