@@ -117,6 +117,14 @@ fn swaps_and_doubles_survive_fxc() {
     fxc_agrees("f32", &npy(&[1.5f32, -2.25, 3.0, -7.0, 0.5, 1048577.0, 33333.25]), &expressions.map(String::from));
 }
 
+#[test]
+#[ignore = "needs FXC"]
+fn a_long_scan_gets_through_fxc() {
+    let kernel = "kernel k(src: buffer<i32>, out: buffer<i32>) {
+        for i in range(1, 4352) { out[i + src[0]] = out[i + src[0] - 1] + out[i + src[0]] + 3 } }";
+    assert_eq!(results::<i32>(kernel, &npy(&[1]), 4353, &["--on", "direct3d"])[4352], 3 * 4351);
+}
+
 /// The bounds of `docs/support.md`: a function, its domain, and its relative error.
 const ACCURACY: &[(&str, f32, f32, fn(f64) -> f64, f64)] = &[
     ("asin(a)", -1.0, 1.0, f64::asin, 1e-6),

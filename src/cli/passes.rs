@@ -24,7 +24,7 @@ impl Passes {
             manual(registry)
         } else if self.names.is_empty() {
             let summary = |pass: &dyn Pass| pass.doc().lines().next().unwrap_or_default().trim();
-            registry.passes().into_iter().map(|pass| format!("{:18}{}\n", pass.name(), summary(pass))).collect()
+            registry.passes().into_iter().map(|pass| format!("{:22}{}\n", pass.name(), summary(pass))).collect()
         } else {
             self.names.iter().map(|name| registry.find(name).map(describe)).collect::<Result<_, _>>()?
         };

@@ -1,9 +1,9 @@
-// Left to itself, FXC tries every loop unrolled, which is slow and finds faults in iterations that never run.
-// DXC would pass the attribute on, and so keep the driver from unrolling.
+// Left to itself, FXC simulates every iteration, which can take minutes and finds faults in code that never runs.
+// DXC would pass the attributes on, and so keep the driver from unrolling.
 #ifdef __HLSL_VERSION
 #define sylvite_loop
 #else
-#define sylvite_loop [loop]
+#define sylvite_loop [loop] [fastopt]
 #endif
 
 uint sylvite_low_word(double x) {
