@@ -98,7 +98,8 @@ impl Tester {
         let names = self.registry.passes().into_iter().map(|pass| pass.name());
         direct.setup.first_passes =
             names.filter(|name| finding.cause.starts_with(&culprit(Some(name)))).map(Into::into).collect();
-        let direct = Some(direct).filter(still_fails).map(|direct| direct.reduce(still_fails));
+        let fails_directly = |case: &Case| !case.setup.first_passes.is_empty() && still_fails(case);
+        let direct = Some(direct).filter(fails_directly).map(|direct| direct.reduce(fails_directly));
         let lines = |case: &Case| case.kernel.to_string().lines().count();
         direct.filter(|direct| lines(direct) < lines(&reduced)).unwrap_or(reduced)
     }
