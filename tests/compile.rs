@@ -28,6 +28,7 @@ fn bad_input_gets_a_placed_diagnostic_and_no_output() {
         (plain("for z in threads.z(65)"), 3, "1 to 64"),
         (plain("shared a: i32[8193] a[n] = 1 out[0] = a[0]"), 3, "32772 bytes"),
         (plain("out[0] = i32(sin(f64(n)))"), 3, "float64"),
+        (syl("f: buffer<f32>", "atomic add(f[0], 1.0) atomic max(f[0], 5.0)"), 3, "compare-exchange"),
         (syl("n: i64", "out[0] = i32(n)"), 2, "64-bit scalar"),
         (syl("n: f16", "out[0] = i32(n)"), 2, "f16 scalar"),
         (syl(&buffers.join(", "), "out[0] = 1"), 2, "17th buffer"),
@@ -124,6 +125,13 @@ fn reflection_of_version_1_opens_whole() {
     let stored = include_str!("fixtures/reflection-1.json");
     let opened: Reflection = serde_json::from_str(stored).unwrap();
     assert_eq!(serde_json::to_value(opened).unwrap(), serde_json::from_str::<Value>(stored).unwrap());
+}
+
+#[test]
+fn halide_is_never_handed_code_that_its_runtime_cannot_run() {
+    for flag in ["--bindings=native", "--stop-after=euclid"] {
+        assert!(Folder::new().fails(&["halide", flag, "--", "true"]).contains("--save-ir"));
+    }
 }
 
 #[test]

@@ -36,9 +36,8 @@ fn a_stopped_module_resumes_only_with_the_same_options() {
     let resumed = folder.succeeds(&["compile", "stopped.syl", "--stats"]);
     assert_eq!(resumed.output, folder.succeeds(&["compile", &file]).output);
     assert!(!resumed.errors.contains("scalarize"));
-    assert!(
-        folder.succeeds(&["compile", "stopped.syl", "--stats", "--target", "hlsl_sm60"]).errors.contains("scalarize")
-    );
+    let again = folder.succeeds(&["compile", "stopped.syl", "--stats", "--may-alias"]).errors;
+    assert!(again.contains("scalarize") && again.contains("other options"), "{again}");
     assert!(folder.fails(&["compile", &file, "--stop-after", "simplify", "-O0"]).contains("0 time(s)"));
 }
 

@@ -112,6 +112,8 @@ fn swaps_and_doubles_survive_fxc() {
         "i32(f64(a) * f64(b))",
         "select(f64(a) * 0.1 < f64(b), 1, 2)",
         "strict_fma(a, b, 0.1)",
+        "strict_div(abs(a), abs(b))",
+        "strict_div(a * -1.0, b)",
         "atan2(a, b) * 0.0 + 1.0",
     ];
     fxc_agrees("f32", &npy(&[1.5f32, -2.25, 3.0, -7.0, 0.5, 1048577.0, 33333.25]), &expressions.map(String::from));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sylvite_ir::Kernel;
+use sylvite_ir::{Error, Kernel};
 use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
@@ -46,6 +46,11 @@ impl CompileArgs {
     /// A compiler without the passes that a dump has been through, and those passes.
     fn resume(&self, compiler: &Compiler, source: &Source) -> (Compiler, History) {
         let (mut history, all) = (History::new(&compiler.options), compiler.passes());
+        if history.disagrees_with(&source.text) {
+            let warning =
+                Error::new("passes have already run on this IR with other options, and that cannot be undone");
+            source.warning(&warning.with_help("every pass runs again; to resume, give the same flags")).show();
+        }
         let done = if self.settings.passes.is_some() { 0 } else { history.done_in(&source.text, all.passes()) };
         history.extend(&all.passes()[..done]);
         (Compiler { pipeline: Some(all.skip(done)), ..compiler.clone() }, history)

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
-use sylvite_ir::{Kernel, print};
-use sylvite_passes::Registry;
+use sylvite_ir::{Error, Kernel, print};
+use sylvite_passes::{Bindings, Registry};
 
 use super::compile::CompileArgs;
 use super::failure::{Failure, Source};
 use super::files;
+use crate::Compiler;
 use crate::halide::{self, HalideVersion, adapter};
 use crate::target::Target;
 
@@ -24,6 +25,20 @@ struct Options {
     save_ir: Option<PathBuf>,
     #[command(flatten)]
     args: CompileArgs,
+}
+
+impl Options {
+    /// Refuses the flags that would put code into Halide's output that its runtime cannot use.
+    fn compiler(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
+        let compiler = self.args.compiler(target, registry)?;
+        let flag = match compiler.options.bindings {
+            Bindings::Halide if self.args.settings.stop_after.is_none() => return Ok(compiler),
+            Bindings::Halide => "--stop-after",
+            _ => "--bindings native",
+        };
+        let error = Error::new(format!("Halide's runtime cannot run what `{flag}` gives"));
+        Err(error.with_help("keep the kernels with `--save-ir DIR`, and pass the flag to `sylvite compile`").into())
+    }
 }
 
 /// Run a Halide generator or script with Sylvite as its D3D12 back end
@@ -44,7 +59,7 @@ pub struct Halide {
 impl Halide {
     pub fn run(&self, registry: &Registry) -> Result<ExitCode, Failure> {
         // A mistake in the options is better found now than inside a long build.
-        self.options.args.compiler(&Target::default(), registry)?;
+        self.options.compiler(&Target::default(), registry)?;
         let here = env::current_dir().map_err(|error| Failure::new(format!("cannot find this folder: {error}")))?;
         let given = env::args_os().skip(2).take_while(|word| word != "--");
         let forwarded: Vec<OsString> = ["--relative-to".into(), here.into()].into_iter().chain(given).collect();
@@ -114,14 +129,17 @@ impl CompileModule {
     }
 
     fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
-        let Options { save_ir, args, .. } = &mut self.options;
         // Only the shader model matters, and a newer Halide may have features that Sylvite has not heard of.
         let features = self.halide_target.split('-').filter(|feature| feature.starts_with("hlsl_"));
         let mut target = Target::default();
-        for extra in features.filter_map(|feature| feature.parse::<Target>().ok()).chain(args.settings.target.clone()) {
+        for extra in features
+            .filter_map(|feature| feature.parse::<Target>().ok())
+            .chain(self.options.args.settings.target.clone())
+        {
             target.set_features(&extra.features().collect::<Vec<_>>(), true);
         }
-        let compiler = args.compiler(&target, registry)?;
+        let compiler = self.options.compiler(&target, registry)?;
+        let Options { save_ir, args, .. } = &mut self.options;
 
         let source = Source { name: "Halide's statement".into(), ..files::read_source(file)? };
         let imported = halide::import(&source.text, Some(HalideVersion::V21)).map_err(|error| source.error(error))?;

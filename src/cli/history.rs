@@ -3,6 +3,8 @@
 use sylvite_ir::{Kernel, print};
 use sylvite_passes::{Options, Pass};
 
+const MARK: &str = "// passes run";
+
 /// The passes that have run, and the options that decide what they leave behind.
 #[derive(Clone)]
 pub struct History {
@@ -12,9 +14,10 @@ pub struct History {
 
 impl History {
     pub fn new(options: &Options) -> History {
-        let Options { bindings, zero_init, .. } = options;
+        let Options { bindings, zero_init, may_alias, .. } = options;
         let model = options.shader_model.max(51);
-        let heading = format!("// passes run (model {model}, bindings {bindings:?}, zero-init {zero_init:?}):");
+        let heading =
+            format!("{MARK} (model {model}, bindings {bindings:?}, zero-init {zero_init:?}, may-alias {may_alias}):");
         History { heading: heading.to_lowercase(), passes: Vec::new() }
     }
 
@@ -29,10 +32,14 @@ impl History {
 
     /// How many of `planned` have already run on a text. None, unless they ran with these options and in this order.
     pub fn done_in(&self, text: &str, planned: &[&dyn Pass]) -> usize {
-        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).take(2);
-        let listed = lines.find_map(|line| line.strip_prefix(&self.heading)).unwrap_or_default();
+        let listed = recorded(text).and_then(|line| line.strip_prefix(&self.heading)).unwrap_or_default();
         let done: Vec<&str> = listed.split_whitespace().collect();
         if planned.iter().map(|pass| pass.name()).take(done.len()).eq(done.iter().copied()) { done.len() } else { 0 }
+    }
+
+    /// Whether a text has been through passes with other options than these.
+    pub fn disagrees_with(&self, text: &str) -> bool {
+        recorded(text).is_some_and(|line| !line.starts_with(&self.heading))
     }
 
     /// IR text with this history after its first line.
@@ -42,4 +49,8 @@ impl History {
         }
         print(kernels).replacen('\n', &format!("\n{} {}\n", self.heading, self.passes.join(" ")), 1)
     }
+}
+
+fn recorded(text: &str) -> Option<&str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty()).take(2).find(|line| line.starts_with(MARK))
 }

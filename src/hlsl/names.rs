@@ -20,7 +20,10 @@ const RESERVED: &str = "
     static_assert static_cast string struct switch tan tbuffer technique technique10 technique11 template texture
     texture1d texture2d texture3d texturecube this thread_local throw triangle triangleadj true trunc try typedef typeid
     typename typeof uniform union unorm unsigned using vector vertexfragment vertexshader vertices virtual vk void
-    volatile wchar_t while xor xor_eq";
+    volatile wchar_t while xor xor_eq
+    asint16 exp2 ext_result_id ext_type log2 spirv std
+    buffer byteaddressbuffer constantbuffer rwbuffer rwbyteaddressbuffer rwstructuredbuffer rwtexture1d rwtexture2d
+    rwtexture3d samplerstate structuredbuffer";
 
 /// Each starts a family of types, such as `float`, `float4x4` and `float16_t2`.
 const TYPE_STEMS: &[&str] = &["bool", "int", "uint", "dword", "half", "float", "double"];
@@ -39,7 +42,8 @@ pub fn is_usable_entry(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !is_reserved(name)
-        && !name.starts_with(super::helpers::PREFIX)
+        && ![super::helpers::PREFIX, "Interlocked", "__"].iter().any(|prefix| name.starts_with(prefix))
+        && !name.ends_with("MemoryBarrierWithGroupSync")
 }
 
 /// The identifiers of one kernel.
@@ -80,5 +84,20 @@ impl<'m> Names<'m> {
             name = format!("{stem}_{repeat}{suffix}");
         }
         name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_can_hide_what_a_helper_calls() {
+        let code = include_str!("helpers.hlsl").lines().filter(|line| !line.trim_start().starts_with("//"));
+        let before_brackets = code.flat_map(|line| line.split_inclusive('(')).filter_map(|part| part.strip_suffix('('));
+        let called = before_brackets.filter_map(|part| part.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+        let called: Vec<&str> = called.filter(|name| !name.is_empty()).collect();
+        assert!(called.contains(&"log2"));
+        called.iter().for_each(|name| assert!(!is_usable_entry(name), "`{name}` is not reserved"));
     }
 }

@@ -108,7 +108,7 @@ impl<'b> Expr<'b> {
 
     /// The value, if it is a scalar integer or `bool` constant.
     pub fn as_int(self) -> Option<i128> {
-        self.constant().filter(|constant| !constant.ty().is_float()).map(Const::as_int)
+        self.builder.kernel().as_int(self.value)
     }
 
     /// The operation and operands, unless it is a leaf.

@@ -216,6 +216,11 @@ impl Kernel {
         if let Node::Const(constant) = self[value] { Some(constant) } else { None }
     }
 
+    /// The value, if it is a scalar integer or `bool` constant.
+    pub fn as_int(&self, value: Value) -> Option<i128> {
+        self.constant(value).filter(|constant| !constant.ty().is_float()).map(Const::as_int)
+    }
+
     /// The operation and operands, unless the value is a leaf.
     pub fn op(&self, value: Value) -> Option<(Op, &[Value])> {
         if let Node::Op(op, operands) = &self[value] { Some((*op, operands)) } else { None }

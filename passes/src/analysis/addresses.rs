@@ -1,7 +1,6 @@
 //! Which accesses touch the same element, and how they move from one iteration of a loop to the next.
 
-use rustc_hash::FxHashSet;
-use sylvite_ir::{Kernel, Loop, MemoryId, Place, Scope, ValueMap};
+use sylvite_ir::{Kernel, Loop, MemoryId, Place, Scope, Value, ValueMap};
 
 use super::sums::{Sum, Sums};
 
@@ -30,13 +29,23 @@ pub struct Addresses<'k> {
     kernel: &'k Kernel,
     sums: Sums,
     scopes: ValueMap<Scope>,
+    /// The greatest loop depth among the terms that a value is computed from, and the term at that depth if it has one.
+    innermost: ValueMap<(u32, Option<Value>)>,
     may_alias: bool,
 }
 
 impl<'k> Addresses<'k> {
     /// For a kernel without vectors or predicates.
     pub fn of(kernel: &'k Kernel, may_alias: bool) -> Addresses<'k> {
-        Addresses { kernel, sums: Sums::of(kernel), scopes: kernel.scopes(), may_alias }
+        let (sums, scopes) = (Sums::of(kernel), kernel.scopes());
+        let innermost = kernel.derive(|value, known: &ValueMap<(u32, Option<Value>)>| match kernel[value].operands() {
+            &[a, b] if sums.is_expanded(kernel, value) => match (known[a], known[b]) {
+                (a, b) if a.0 == b.0 && a != b => (a.0, None),
+                (a, b) => a.max(b),
+            },
+            _ => (scopes[value].loop_depth(), Some(value)),
+        });
+        Addresses { kernel, sums, scopes, innermost, may_alias }
     }
 
     pub fn storage(&self, memory: MemoryId) -> Storage {
@@ -66,15 +75,9 @@ impl<'k> Addresses<'k> {
         let depth = self.scopes[each.index].loop_depth();
         let address = self.get(place)?;
         // The index must be computable before the loop, which it is not if it holds a variable that cancels out.
-        let mut pending = vec![place.index()];
-        let mut seen = FxHashSet::default();
-        while let Some(value) = pending.pop() {
-            if value != each.index && self.scopes[value].loop_depth() >= depth && seen.insert(value) {
-                if !self.sums.is_expanded(self.kernel, value) {
-                    return None;
-                }
-                pending.extend(self.kernel[value].operands());
-            }
+        let (deepest, only) = self.innermost[place.index()];
+        if deepest >= depth && only != Some(each.index) {
+            return None;
         }
         let step =
             self.sums.step(&address.index.terms, each.index, &|value| self.scopes[value].loop_depth() < depth)?;

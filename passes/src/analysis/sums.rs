@@ -80,7 +80,7 @@ impl Sums {
     fn of_types(kernel: &Kernel, types: &[Type]) -> Sums {
         let mut this = Sums { sums: ValueMap::default(), factors: IndexSet::default() };
         this.sums = kernel.derive(|value, known: &ValueMap<Sum>| {
-            let number = |value| kernel.constant(value).map(|constant| constant.as_int() as i32);
+            let number = |value| kernel.as_int(value).map(|number| number as i32);
             let sum = match &kernel[value] {
                 _ if !types.contains(&kernel.ty(value)) => return Sum::default(),
                 Node::Const(_) => number(value).map(Sum::number),

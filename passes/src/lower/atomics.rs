@@ -1,3 +1,4 @@
+use rustc_hash::{FxHashMap, FxHashSet};
 use sylvite_ir::{
     Error, Expr, Kernel, Memory, Op, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap,
 };
@@ -34,7 +35,27 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         }
     }
     let from_old = kernel.derive(|value, known| from_old[value] || kernel[value].operands().iter().any(|&v| known[v]));
-    kernel.rewrite(&Selection { from_old, options: context.options() }).map(Some)
+    let mut selection = Selection { from_old, options: context.options(), contested: FxHashSet::default() };
+    let selected = kernel.rewrite(&selection)?;
+    selection.contested = contested_floats(&selected);
+    if selection.contested.is_empty() { Ok(Some(selected)) } else { kernel.rewrite(&selection).map(Some) }
+}
+
+/// The names of the float buffers that meet more than one kind of atomic access. An exchange leaves its operation's
+/// identity in the element for a moment, which only another of the same operation can put up with.
+fn contested_floats(kernel: &Kernel) -> FxHashSet<String> {
+    let (mut kinds, mut contested) = (FxHashMap::default(), FxHashSet::default());
+    for (_, stmt) in kernel.stmts() {
+        let (memory, kind) = match stmt {
+            Stmt::Atomic { place, op, .. } => (&kernel[place.memory], Some(*op)),
+            Stmt::Update { place, .. } | Stmt::Load { place, atomic: true, .. } => (&kernel[place.memory], None),
+            _ => continue,
+        };
+        if memory.element == Scalar::F32 && *kinds.entry(&memory.name).or_insert(kind) != kind {
+            contested.insert(memory.name.clone());
+        }
+    }
+    contested
 }
 
 /// The error for an atomic on elements that are not whole words.
@@ -46,6 +67,7 @@ pub fn unsupported(memory: &Memory) -> Error {
 struct Selection<'o> {
     from_old: ValueMap<bool>,
     options: &'o Options,
+    contested: FxHashSet<String>,
 }
 
 impl Selection<'_> {
@@ -82,7 +104,9 @@ impl Selection<'_> {
             Err(unsupported(memory))
         } else if is_argument && ty == Scalar::F32 && self.options.shader_model < 66 && !raw_words {
             Err(Error::new(format!("this atomic update of the float buffer `{name}` needs a compare-exchange"))
-                .with_help("make it a sum, product, minimum or maximum, or target hlsl_sm66, or use rfactor"))
+                .with_help(
+                    "give the buffer only sums, products, minima or maxima, or target hlsl_sm66, or use rfactor",
+                ))
         } else {
             Ok(())
         }
@@ -110,7 +134,7 @@ impl Rewrite for Selection<'_> {
         if memory.space == Space::Private {
             return b.store(place.clone(), new_value(b.load(place, ty)));
         }
-        match instruction {
+        match instruction.filter(|_| !self.contested.contains(&memory.name)) {
             Some((op, operand))
                 if has_atomic_instruction(op, ty, memory) && (memory.host == ty || memory.space == Space::Shared) =>
             {

@@ -3,13 +3,15 @@ use sylvite_ir::{
     Expr, Kernel, Loop, MemoryId, Region, Result, Rewrite, Rewriter, Size, Stmt, StmtId, Value, ValueMap,
 };
 
+use super::loops::{in_rounds, trip_count};
 use crate::{Context, pass};
 
 pass! {
     /// Removes what cannot affect a buffer.
     ///
     /// That is unused loads, results and carried values, stores to an allocation that nothing reads, arms and loops that
-    /// never run, and accesses at a constant index outside an allocation, which FXC refuses even where they never run.
+    /// never run. So go the accesses that FXC refuses even where they never run: those at a constant index outside an
+    /// allocation, and loads from one that nothing writes.
     ///
     /// ```text
     /// let unused = src[0]
@@ -23,8 +25,10 @@ pass! {
 }
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
-    let decided =
-        kernel.stmts().any(|(_, stmt)| is_decided(kernel, stmt)).then(|| kernel.rewrite(&Decide)).transpose()?;
+    let decided = in_rounds(kernel, |kernel| {
+        let decide = Decide { written: kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect() };
+        kernel.stmts().any(|(_, stmt)| decide.is_settled(kernel, stmt)).then(|| kernel.rewrite(&decide)).transpose()
+    })?;
     let kernel = decided.as_ref().unwrap_or(kernel);
     let live = Liveness::of(kernel);
     let needed =
@@ -32,29 +36,31 @@ fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
     if kernel.stmts().all(needed) { Ok(decided) } else { kernel.rewrite(&live).map(Some) }
 }
 
-/// Whether constants settle what a statement does.
-fn is_decided(kernel: &Kernel, stmt: &Stmt) -> bool {
-    let number = |value| kernel.constant(value).map(|constant| constant.as_int());
-    match (stmt, stmt.place()) {
-        (Stmt::If { condition, .. }, _) => number(*condition).is_some(),
-        (Stmt::For(each), _) => number(each.start).zip(number(each.end)).is_some_and(|(start, end)| end - start <= 1),
-        (_, Some(place)) => match (&kernel[place.memory], number(place.index())) {
-            (memory, Some(index)) if !memory.space.is_argument() => {
-                index < 0 || matches!(memory.size, Size::Fixed(length) if index >= length.into())
-            }
-            _ => false,
-        },
-        _ => false,
-    }
+struct Decide {
+    written: FxHashSet<MemoryId>,
 }
 
-struct Decide;
+impl Decide {
+    /// Whether what a statement does is known now.
+    fn is_settled(&self, kernel: &Kernel, stmt: &Stmt) -> bool {
+        match (stmt, stmt.place().filter(|place| !kernel[place.memory].space.is_argument())) {
+            (Stmt::If { condition, .. }, _) => kernel.as_int(*condition).is_some(),
+            (Stmt::For(each), _) => trip_count(kernel, each).is_some_and(|trips| trips <= 1),
+            (_, Some(place)) => {
+                let length = if let Size::Fixed(length) = kernel[place.memory].size { length } else { u32::MAX };
+                let is_outside = kernel.as_int(place.index()).is_some_and(|index| !(0..length.into()).contains(&index));
+                is_outside || !self.written.contains(&place.memory)
+            }
+            _ => false,
+        }
+    }
+}
 
 impl Rewrite for Decide {
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let number = |value| rewriter.value(value).as_int();
         match &rewriter.old[id] {
-            stmt if !is_decided(rewriter.old, stmt) => rewriter.copy(id),
+            stmt if !self.is_settled(rewriter.old, stmt) => rewriter.copy(id),
             Stmt::If { condition, then, otherwise, results } => {
                 rewriter
                     .bind_all(results, &rewriter.inline(if number(*condition) == Some(1) { then } else { otherwise }));

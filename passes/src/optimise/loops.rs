@@ -1,6 +1,7 @@
 //! What the passes on loops have in common.
 
-use sylvite_ir::{Expr, Kernel, Loop, Result, Rewriter, Stmt, ValueMap};
+use sylvite_ir::limits::MAX_NESTING;
+use sylvite_ir::{Expr, Kernel, Loop, Region, Result, Rewriter, Stmt, ValueMap};
 
 use crate::analysis::Facts;
 
@@ -19,14 +20,18 @@ pub fn in_rounds(kernel: &Kernel, mut round: impl FnMut(&Kernel) -> Result<Optio
     Ok(latest)
 }
 
+/// Whether there are loops to work on. Guarding them deepens a kernel, so one that is near the limit is left alone.
 pub fn has_loops(kernel: &Kernel) -> bool {
-    kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_)))
+    kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_))) && depth(kernel, kernel.body()) <= MAX_NESTING / 4
+}
+
+fn depth(kernel: &Kernel, region: &Region) -> usize {
+    region.stmts.iter().flat_map(|&id| kernel[id].regions()).map(|inner| 1 + depth(kernel, inner)).max().unwrap_or(0)
 }
 
 /// The number of iterations, if the bounds are constants.
 pub fn trip_count(kernel: &Kernel, each: &Loop) -> Option<u64> {
-    let number = |value| kernel.constant(value).map(|constant| constant.as_int());
-    Some((number(each.end)? - number(each.start)?).max(0) as u64)
+    Some((kernel.as_int(each.end)? - kernel.as_int(each.start)?).max(0) as u64)
 }
 
 pub fn always_runs(facts: &ValueMap<Facts>, each: &Loop) -> bool {

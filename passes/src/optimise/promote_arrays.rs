@@ -51,7 +51,7 @@ struct Promotion<'r, 'b> {
 impl<'b> Promotion<'_, 'b> {
     fn cell(&self, stmt: &Stmt) -> Option<Cell> {
         let place = stmt.place().filter(|place| self.arrays.contains(&place.memory))?;
-        Some((place.memory, self.rewriter.old.constant(place.index())?.as_int()))
+        Some((place.memory, self.rewriter.old.as_int(place.index())?))
     }
 
     /// What nothing has written is undefined, so zero will do.
