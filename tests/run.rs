@@ -127,8 +127,10 @@ fn a_long_scan_gets_through_fxc() {
     assert_eq!(results::<i32>(kernel, &npy(&[1]), 4353, &["--on", "direct3d"])[4352], 3 * 4351);
 }
 
+type Function = fn(f64) -> f64;
+
 /// The bounds of `docs/support.md`: a function, its domain, and its relative error.
-const ACCURACY: &[(&str, f32, f32, fn(f64) -> f64, f64)] = &[
+const ACCURACY: &[(&str, f32, f32, Function, f64)] = &[
     ("asin(a)", -1.0, 1.0, f64::asin, 1e-6),
     ("acos(a)", -1.0, 1.0, f64::acos, 1e-6),
     ("atan(a)", -1e6, 1e6, f64::atan, 1e-6),

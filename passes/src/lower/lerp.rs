@@ -28,7 +28,7 @@ fn rescale(weight: Expr, ty: Scalar) -> Expr {
         let weight = if ty.bits() == 32 { weight.cast(Scalar::F64) } else { weight };
         weight.like(ty.mask()).binary(Op::Mul, weight).cast(to)
     } else if from.bits() > ty.bits() {
-        (weight >> (from.bits() - ty.bits())).cast(to)
+        (weight / (from.mask() / ty.mask())).cast(to)
     } else {
         weight.cast(to) * (ty.mask() / from.mask())
     }

@@ -89,8 +89,6 @@ fn lerp(zero: Const, one: Const, weight: Const) -> Const {
     let weight = if weight_ty.is_float() {
         let exact = if ty.bits() == 32 { Scalar::F64 } else { weight_ty };
         cast(binary(Op::Mul, full(exact, ty), cast(weight, exact)), ty.unsigned()).as_int()
-    } else if weight_ty.bits() > ty.bits() {
-        weight.as_int() >> (weight_ty.bits() - ty.bits())
     } else {
         weight.as_int() * whole / weight_ty.highest()
     };

@@ -63,6 +63,8 @@ fn operations_mean_what_halide_means() {
         ("abs(-128i8)", 128),
         ("absd(-100i8, 100)", 200),
         ("lerp(10u8, 20u8, 128u8)", 15),
+        // A wider weight is divided by 257, where a shift would give 1.
+        ("lerp(0u8, 255u8, 256u16)", 0),
         ("lerp(-100i8, 100i8, 1.0)", 100),
         ("mux(-1, 5, 6, 7) * 10 + mux(1, 5, 6, 7)", 76),
         ("widening_sub(1u8, 2u8)", -1),

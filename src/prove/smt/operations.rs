@@ -74,7 +74,7 @@ impl Encoder {
             let exact = if ty.bits() == 32 { Scalar::F64 } else { weight_ty };
             self.cast(binary(Op::Mul, full(exact, ty), self.cast(weight, weight_ty, exact))?, exact, ty.unsigned())
         } else if weight_ty.bits() > ty.bits() {
-            self.with_number(Op::Shr, weight, (weight_ty.bits() - ty.bits()).into())
+            binary(Op::Div, weight, self.constant(Const::int(weight_ty, (weight_ty.mask() / ty.mask()).into())))?
         } else {
             let roomy = self.convert(weight, Kind::Roomy { bits: ty.bits(), signed: false });
             self.with_number(Op::Mul, roomy, (ty.mask() / weight_ty.mask()).into())
