@@ -51,6 +51,7 @@ impl<'b> Generator<'b> {
         let ty = self.access_type(array).lanes(self.lane_count());
         let (place, result) = (self.maybe_predicated(self.place(array, ty), ty), self.b.var(ty));
         let atomic = !ty.is_vector() && place.predicate.is_none() && array.has_atomics() && self.dice.one_in(12);
+        let atomic = atomic && self.takes_any_atomic(array);
         self.b.push(Stmt::Load { result: result.value(), place, atomic });
         self.pool.push(result);
     }
@@ -74,6 +75,11 @@ impl<'b> Generator<'b> {
         place.when(predicate)
     }
 
+    /// Without the compare-exchange of Shader Model 6.6, a float argument takes one plain operation and nothing else.
+    fn takes_any_atomic(&self, array: Array) -> bool {
+        array.element != Some(Scalar::F32) || !array.space.is_argument() || self.setup.shader_model >= 66
+    }
+
     fn atomic(&mut self) {
         let contended = self.array(|array| matches!(array.access, Access::Accumulate(_)));
         let own = || self.array(|array| array.access == Access::Own && array.has_atomics());
@@ -84,13 +90,15 @@ impl<'b> Generator<'b> {
             _ if self.restricts(ty) => self.dice.pick(&[Op::Min, Op::Max]),
             _ => self.commuting_op(ty),
         };
+        let any_update = self.takes_any_atomic(array);
+        if !any_update && *self.exchanges.entry(array.id).or_insert(op) != op {
+            return self.load();
+        }
         let operand = || match ty.is_float() {
             true => ((self.value(Scalar::I32, 1) & 7) + 1).cast(ty),
             false => self.value(ty, 1),
         };
         let (place, old) = (self.place(array, ty.into()), b.var(ty).named("old"));
-        // Any other update of a float buffer needs a compare-exchange, which came with Shader Model 6.6.
-        let any_update = !ty.is_float() || !array.space.is_argument() || self.setup.shader_model >= 66;
         match self.dice.below(6) {
             0 => b.update(place, old, old.binary(op, operand())),
             1 if !ty.is_float() => {
