@@ -24,7 +24,7 @@ def repeated(line: str) -> Callable[[int], str]:
 
 
 STENCIL = "let sum = sum * 3 + src[max(min(x + #, n), 0) + (n + #) * stride] / 7"
-SHAPES = {
+SHAPES: dict[str, Callable[[int], str]] = {
     "One long expression": repeated(STENCIL),
     "Loads and stores": repeated("out[x * n + #] = out[x * n + # - 1] + src[x + # / 2]"),
     "Branches": repeated("if x + # < n { out[x + #] = src[x] * 3 } else { out[x + #] = src[min(x, #)] * 3 }"),

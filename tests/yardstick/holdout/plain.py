@@ -21,9 +21,9 @@ def update_in_place(c):
 @case()
 def staged_in_thread(c):
     """A range filter whose first stage each thread computes for itself, with nothing unrolled."""
-    src = hl.BoundaryConditions.repeat_edge(c.random("src", "uint8", W, H))
+    src = c.random("src", "uint8", W + 2, H + 2)
     squared = func("squared", (x, y), hl.u16(src[x, y]) * src[x, y])
-    r = hl.RDom([(-1, 3), (-1, 3)], "r")
+    r = hl.RDom([(0, 3), (0, 3)], "r")
     near = squared[x + r.x, y + r.y]
     out = c.kernel(func("out", (x, y), hl.maximum(near) - hl.minimum(near)), 16, 8)
     squared.compute_at(out, xi if c.gpu else x)
