@@ -1,7 +1,7 @@
 //! Running a compiled kernel on a real device, with the interpreter's inputs and outputs.
 
 use sylvite_ir::interp::{self, Dispatch};
-use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space, Stmt};
+use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space};
 use sylvite_passes::Bindings;
 
 use crate::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, Shader, Vulkan};
@@ -105,8 +105,7 @@ pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backen
 
 /// The float arguments that a kernel changes atomically.
 fn float_atomics(kernel: &Kernel) -> impl Iterator<Item = &Memory> {
-    let atomics = kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. }));
-    let updated = atomics.filter_map(|(_, stmt)| stmt.writes()).map(|id| &kernel[id]);
+    let updated = kernel.stmts().filter_map(|(_, stmt)| stmt.updates()).map(|id| &kernel[id]);
     updated.filter(|memory| memory.space.is_argument() && memory.element.is_float())
 }
 

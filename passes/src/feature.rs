@@ -152,7 +152,7 @@ fn survey(kernel: &Kernel, mut note: impl FnMut(Features, Span)) {
     for (id, stmt) in kernel.stmts() {
         let Some(place) = stmt.place() else { continue };
         let memory = &kernel[place.memory];
-        let is_atomic = matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. });
+        let is_atomic = stmt.updates().is_some();
         let on_words = matches!(memory.element, Scalar::I32 | Scalar::U32);
         let irregular = match stmt {
             Stmt::Atomic { op, value, .. } => !has_atomic_instruction(*op, kernel.ty(*value).scalar, memory),

@@ -77,8 +77,8 @@ fn used_params(kernel: &Kernel) -> FxHashSet<Param> {
 
 /// The arguments that a kernel's body uses, in Halide's order: buffers first, then wider types first, then by name.
 pub fn closure(kernel: &Kernel) -> Vec<DeviceArgument> {
-    let read: FxHashSet<_> = kernel.stmts().filter_map(|(_, stmt)| stmt.reads()).collect();
-    let written: FxHashSet<_> = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect();
+    let read = kernel.read_memories();
+    let written = kernel.written_memories();
     let describe = |&param: &Param| match param {
         Param::Uniform(id) => DeviceArgument {
             alignment: kernel[id].alignment,

@@ -1,6 +1,6 @@
 //! Declaring memories, and loading, storing and updating their elements.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use sylvite_ir::{Const, MemoryId, Op, Param, Place, Scalar, Size, Slot, Space, Stmt, StmtId, Value};
 
 use super::Printer;
@@ -20,8 +20,7 @@ pub struct Resource {
 impl Printer<'_> {
     pub(super) fn declare_resources(&mut self, info: &KernelInfo) {
         let kernel = self.kernel;
-        let atomics = kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. }));
-        let updated: FxHashSet<MemoryId> = atomics.filter_map(|(_, stmt)| stmt.writes()).collect();
+        let updated = kernel.updated_memories();
         for buffer in &info.buffers {
             let Param::Memory(id) = kernel.params[buffer.argument] else { continue };
             let (memory, name, register) = (&kernel[id], self.names.global(&buffer.name), &buffer.register);

@@ -3,6 +3,7 @@
 use std::ops::Index;
 
 use la_arena::Arena;
+use rustc_hash::FxHashSet;
 use slotmap::{SecondaryMap, SlotMap};
 
 use crate::value::{Label, ValueData};
@@ -264,6 +265,21 @@ impl Kernel {
     /// The body, then every region inside it.
     pub fn regions(&self) -> impl Iterator<Item = &Region> {
         std::iter::once(&self.body).chain(self.stmts().flat_map(|(_, stmt)| stmt.regions()))
+    }
+
+    /// The memories that some statement reads.
+    pub fn read_memories(&self) -> FxHashSet<MemoryId> {
+        self.stmts().filter_map(|(_, stmt)| stmt.reads()).collect()
+    }
+
+    /// The memories that some statement writes.
+    pub fn written_memories(&self) -> FxHashSet<MemoryId> {
+        self.stmts().filter_map(|(_, stmt)| stmt.writes()).collect()
+    }
+
+    /// The memories that some statement changes atomically.
+    pub fn updated_memories(&self) -> FxHashSet<MemoryId> {
+        self.stmts().filter_map(|(_, stmt)| stmt.updates()).collect()
     }
 
     /// How many times each value is an operand or is yielded.

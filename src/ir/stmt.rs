@@ -180,6 +180,11 @@ impl Stmt {
         self.place().filter(|_| !matches!(self, Stmt::Load { .. })).map(|place| place.memory)
     }
 
+    /// The memory that this statement itself changes atomically.
+    pub fn updates(&self) -> Option<MemoryId> {
+        self.reads().and(self.writes())
+    }
+
     /// The values that it needs before it starts. What its regions yield is not among them.
     pub fn operands(&self) -> SmallVec<[Value; 4]> {
         let place = self.place().into_iter().flat_map(|place| place.coordinates.iter().copied().chain(place.predicate));

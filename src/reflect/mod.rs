@@ -2,9 +2,9 @@
 
 mod views;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use sylvite_ir::{Extent, GridLoop, Kernel, Memory, MemoryId, Param, Scalar, Size, Space};
+use sylvite_ir::{Extent, GridLoop, Kernel, Memory, Param, Scalar, Size, Space};
 use sylvite_passes::Options;
 
 use crate::runtime_limits::allocated_bytes;
@@ -122,8 +122,8 @@ impl KernelInfo {
     }
 
     fn bind_arguments(&mut self, kernel: &Kernel, options: &Options) {
-        let read: FxHashSet<MemoryId> = kernel.stmts().filter_map(|(_, stmt)| stmt.reads()).collect();
-        let written: FxHashSet<MemoryId> = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect();
+        let read = kernel.read_memories();
+        let written = kernel.written_memories();
         let views = views::choose(kernel, options, &written);
         let mut next_register = FxHashMap::from_iter([('b', 1)]);
         for (argument, &param) in kernel.params.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! What a kernel does on one set of inputs, for holding other kernels and devices to.
 
 use sylvite_ir::interp::{self, Dispatch, Fault};
-use sylvite_ir::{Const, Error, Kernel, Result, Scalar, Span, Stmt};
+use sylvite_ir::{Const, Error, Kernel, Result, Scalar, Span};
 
 /// How far a float that atomics accumulate may stray, relative to its size, because passes may reassociate them.
 const ATOMIC_TOLERANCE: f64 = 1e-4;
@@ -43,8 +43,7 @@ impl Reference {
         if let Some(finding) = interp::check(kernel, &mut expected)?.into_iter().next() {
             return Err(Error::new(finding.message).at(finding.at.span));
         }
-        let atomics = kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. }));
-        let accumulated: Vec<_> = atomics.filter_map(|(_, stmt)| stmt.writes()).collect();
+        let accumulated = kernel.updated_memories();
         let outputs = kernel.memories().filter(|(_, memory)| memory.space.is_argument()).map(|(id, memory)| Output {
             name: memory.name.clone(),
             element: if memory.host == Scalar::Bool { Scalar::U8 } else { memory.host },

@@ -1,7 +1,7 @@
 //! The loads that could be one wide load.
 
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 use sylvite_ir::{Kernel, MemoryId, Space, Stmt, StmtId};
 
 use super::sums::Sums;
@@ -21,7 +21,7 @@ pub struct DenseLoads {
 
 /// The groups of adjacent loads in a kernel without vectors or predicates. No load is in two.
 pub fn dense_loads(kernel: &Kernel) -> Vec<DenseLoads> {
-    let written: FxHashSet<MemoryId> = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect();
+    let written = kernel.written_memories();
     let (sums, mut groups) = (Sums::of(kernel), Vec::new());
     for region in kernel.regions() {
         let mut by_base: IndexMap<_, Vec<(i64, StmtId)>, FxBuildHasher> = IndexMap::default();

@@ -6,7 +6,7 @@ use sylvite_ir::{Kernel, MemoryId, Node, Stmt, Value, ValueMap};
 /// For each value, whether all the threads of a block that compute it get the same. A load does if its index does and
 /// the kernel never writes that memory.
 pub fn block_uniform(kernel: &Kernel) -> ValueMap<bool> {
-    let written: FxHashSet<_> = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect();
+    let written = kernel.written_memories();
     let mut users: ValueMap<Vec<Value>> = kernel.value_map(Vec::new());
     let mut varying: Vec<Value> = kernel.values().filter(|&value| matches!(kernel[value], Node::ThreadId(_))).collect();
     for value in kernel.values() {

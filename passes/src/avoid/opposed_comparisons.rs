@@ -71,7 +71,7 @@ fn as_less_than(kernel: &Kernel, value: Value) -> Option<[Value; 2]> {
 /// more than that, as it does of what was stored, of what a branch yields, and by its own algebra of floats.
 fn samples(kernel: &Kernel) -> ValueMap<Option<Const>> {
     let facts = Facts::of(kernel);
-    let written: FxHashSet<_> = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect();
+    let written = kernel.written_memories();
     let mut source = kernel.value_map(None);
     for (_, stmt) in kernel.stmts() {
         match stmt {

@@ -20,6 +20,9 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    if !context.options().uses_fxc() {
+        return Ok(None);
+    }
     let selects = kernel.values().filter_map(|value| match kernel.op(value)? {
         (Op::Select, &[_, a, b]) => Some((value, a, b)),
         _ => None,
@@ -37,7 +40,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
             repeats.0.insert(choice, (a, b));
         }
     }
-    (context.options().uses_fxc() && !repeats.0.is_empty()).then(|| kernel.rewrite(&repeats)).transpose()
+    (!repeats.0.is_empty()).then(|| kernel.rewrite(&repeats)).transpose()
 }
 
 /// The choices to make on bits, with their two values.

@@ -24,7 +24,7 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. })) {
+    if kernel.updated_memories().is_empty() {
         return Ok(None);
     }
     // An update's variable is the innermost that its new value can depend on, so one table serves for them all.

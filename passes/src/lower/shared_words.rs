@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use sylvite_ir::{
     Expr, Kernel, Memory, MemoryId, Op, Place, Result, Rewrite, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
 };
@@ -36,8 +36,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if dynamic && matches!(shared[..], [(_, only)] if only.element == Scalar::U32) {
         return Ok(None);
     }
-    let atomics = kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. }));
-    let updated: FxHashSet<MemoryId> = atomics.filter_map(|(_, stmt)| stmt.writes()).collect();
+    let updated = kernel.updated_memories();
     let has_halves = context.options().native().contains(Feature::Int16);
     let loose_bytes = |&(id, memory): &(MemoryId, &Memory)| {
         let exact = memory.mixed || (memory.element.bits() == 16 && has_halves && !updated.contains(&id));

@@ -26,7 +26,7 @@ pass! {
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
     let decided = in_rounds(kernel, |kernel| {
-        let decide = Decide { written: kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).collect() };
+        let decide = Decide { written: kernel.written_memories() };
         kernel.stmts().any(|(_, stmt)| decide.is_settled(kernel, stmt)).then(|| kernel.rewrite(&decide)).transpose()
     })?;
     let kernel = decided.as_ref().unwrap_or(kernel);
