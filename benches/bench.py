@@ -62,7 +62,7 @@ def parse_options() -> argparse.Namespace:
 
 def matching_apps(globs: list[str]) -> list[str]:
     """Leaves out the cases that Halide's own back end gets wrong, since they have nothing to compare with."""
-    for module in ("apps", "holdout", "plain"):
+    for module in ("apps", "more", "plain"):
         importlib.import_module(module)
     known = json.loads((YARDSTICK / "halide-21.json").read_text())
     comparable = [name for name in CASES if name not in known or known[name]["verdict"] == "ok"]

@@ -3,7 +3,7 @@
 import halide as hl
 
 from case import case, func, x, xi, y, yi
-from holdout import H, W
+from more import H, W
 
 
 @case()
