@@ -33,6 +33,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&delay_stores::DelayStores, O1),
     (&lazy_selects::LazySelects, O1),
     (&merge_arms::MergeArms, O1),
+    (&stage_loads::StageLoads, O2),
     (&views::Views, O0),
     (&shared_words::SharedWords, O0),
     (&half_floats::HalfFloats, O0),

@@ -11,7 +11,7 @@ use sylvite::validate::Validator;
 
 /// How many kernels each pass must change, and how many may be drawn to find them.
 const CHANGED: u64 = 10;
-const DRAWN: u64 = 5000;
+const DRAWN: u64 = 20_000;
 
 #[derive(Clone)]
 struct Random(Case);

@@ -4,6 +4,7 @@ pub(crate) mod addresses;
 mod cost;
 mod dense_loads;
 mod facts;
+pub(crate) mod polynomials;
 pub(crate) mod sums;
 mod transfer;
 mod uniformity;

@@ -20,9 +20,14 @@ pub fn in_rounds(kernel: &Kernel, mut round: impl FnMut(&Kernel) -> Result<Optio
     Ok(latest)
 }
 
-/// Whether there are loops to work on. Guarding them deepens a kernel, so one that is near the limit is left alone.
+/// Whether there are loops to work on.
 pub fn has_loops(kernel: &Kernel) -> bool {
-    kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_))) && depth(kernel, kernel.body()) <= MAX_NESTING / 4
+    kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_))) && is_shallow(kernel)
+}
+
+/// Guarding and splitting loops deepens a kernel, so one that is near the limit is left alone.
+pub fn is_shallow(kernel: &Kernel) -> bool {
+    depth(kernel, kernel.body()) <= MAX_NESTING / 4
 }
 
 fn depth(kernel: &Kernel, region: &Region) -> usize {

@@ -13,6 +13,7 @@ pub mod lazy_selects;
 pub mod merge_arms;
 pub mod promote_arrays;
 pub mod reuse_loads;
+pub mod stage_loads;
 pub mod unroll;
 
 mod loops;

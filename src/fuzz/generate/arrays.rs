@@ -80,7 +80,13 @@ impl<'b> Generator<'b> {
     pub fn declare(&mut self, space: Space, element: Option<Scalar>, slots: u32, access: Access) -> Array {
         let element = element.map(|ty| self.passable(ty, space));
         let interleaved = element.is_some() && self.dice.one_in(3);
-        let id = self.allocate(space, element, slots, matches!(access, Access::Accumulate(_)));
+        let owners = match space {
+            Space::Private => 1,
+            Space::Shared => self.rank.bound,
+            _ => self.rank.bound * self.block.bound,
+        };
+        let length = if slots == 0 { COMMON_LENGTH } else { owners * slots * element.map_or(SLOT_BYTES, |_| 1) };
+        let id = self.allocate(space, element, length, matches!(access, Access::Accumulate(_)));
         let may_alias = self.setup.may_alias && self.profile == Profile::Full && space == Space::Buffer && slots > 0;
         let alias = if may_alias && self.inputs.aliases.len() < 2 { self.alias_of(id) } else { id };
         let array = Array { id, alias, space, element, slots, interleaved, access };
@@ -111,15 +117,14 @@ impl<'b> Generator<'b> {
         }
     }
 
-    fn allocate(&mut self, space: Space, element: Option<Scalar>, slots: u32, whole_numbers: bool) -> MemoryId {
+    pub fn allocate(&mut self, space: Space, element: Option<Scalar>, length: u32, whole_numbers: bool) -> MemoryId {
         let (b, dice) = (self.b, self.dice);
-        let (stem, owners) = match space {
-            Space::Private => ("local", 1),
-            Space::Shared => ("tile", self.rank.bound),
-            _ => ("data", self.rank.bound * self.block.bound),
+        let stem = match space {
+            Space::Private => "local",
+            Space::Shared => "tile",
+            _ => "data",
         };
         let name = format!("{stem}{}", b.kernel().memories().count());
-        let length = if slots == 0 { COMMON_LENGTH } else { owners * slots * element.map_or(SLOT_BYTES, |_| 1) };
         let size = match space {
             Space::Shared if dice.one_in(6) => Size::Dynamic(self.argument(format!("{name}_size"), length).value()),
             // With a word for each element this would not fit, so it has to be packed.

@@ -9,7 +9,7 @@ use super::{Counter, Generator};
 const LONGEST: u32 = 20;
 
 /// Memories past which no idiom adds another, since the runtime binds only so many.
-const ENOUGH_MEMORIES: usize = 8;
+pub const ENOUGH_MEMORIES: usize = 8;
 
 impl<'b> Generator<'b> {
     /// A loop whose iterations each load what an earlier one stored.
@@ -167,7 +167,7 @@ impl<'b> Generator<'b> {
         self.pool.extend([a.lt(b).select(a, b), self.dice.pick(&[a.lt(b), b.lt(a), a.le(b)]).select(b, a)]);
     }
 
-    fn combine(&self, total: Expr<'b>, next: Expr<'b>) -> Expr<'b> {
+    pub fn combine(&self, total: Expr<'b>, next: Expr<'b>) -> Expr<'b> {
         self.apply(self.dice.pick(&[Op::Add, Op::Add, Op::Add, Op::Sub, Op::Max]), total.ty(), vec![total, next])
     }
 

@@ -9,6 +9,7 @@ mod idioms;
 pub(super) mod signatures;
 mod stmts;
 mod values;
+mod windows;
 
 use rustc_hash::FxHashMap;
 use sylvite_ir::interp::Dispatch;

@@ -11,7 +11,7 @@ impl<'b> Generator<'b> {
     pub fn stmt(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         let nests = self.budget > 0;
-        match self.dice.below(29) {
+        match self.dice.below(30) {
             0..=4 => self.load(),
             5..=8 => self.store(),
             9 | 10 => self.atomic(),
@@ -27,6 +27,7 @@ impl<'b> Generator<'b> {
             24 => self.sorted_pair(),
             25 => self.channel_choice(),
             26 if self.converged && self.dice.one_in(2) => self.relay(),
+            27 if self.counters.len() < MAX_LOOP_DEPTH => self.window(),
             _ => self.pool.push(self.value(self.ty(), 2)),
         }
     }

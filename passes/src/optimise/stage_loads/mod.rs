@@ -1,0 +1,147 @@
+mod banks;
+mod fill;
+mod lattice;
+mod plan;
+mod reads;
+mod table;
+mod walk;
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+use sylvite_ir::{
+    Expr, Fence, Kernel, Loop, Memory, MemoryId, Place, Result, Rewrite, Rewriter, Scalar, Size, Space, Stmt, StmtId,
+    Value,
+};
+
+use super::loops::{is_shallow, iteration};
+use crate::analysis::polynomials::Polynomial;
+use crate::{Context, pass};
+use fill::{Chunk, Filling, fill};
+use plan::{Planner, Stage};
+use reads::Survey;
+
+/// A block with more shared memory than this for each thread, or in all, would crowd others out.
+const MAX_WORDS_A_THREAD: usize = 18;
+const MAX_WORDS: usize = 4096;
+
+const SHARED: Fence = Fence { shared: true, device: false };
+
+pass! {
+    /// Loads what the threads of a block have in common once, into shared memory.
+    ///
+    /// A typed view gives a fraction of the loads in a cycle that shared memory does. Where the loads from an input cover a
+    /// box several times over, the threads share out its elements and then read them from a table. That takes in stencils,
+    /// weights and the tiles of a matrix product. A long loop is cut into chunks, with a filling for each. No element is
+    /// loaded that the kernel would not have loaded itself.
+    ///
+    /// ```text
+    /// for x in threads.x(64)
+    /// for i in range(0, 65) with sum = 0 { yield sum + src[x + i] }
+    /// ```
+    /// becomes
+    /// ```text
+    /// src.staged[x] = src[x]
+    /// src.staged[x + 64] = src[x + 64]
+    /// barrier(shared)
+    /// for i in range(0, 65) with sum = 0 { yield sum + src.staged[x + i] }
+    /// ```
+    pub struct StageLoads = "stage-loads", run, after: [Vectors, Predicates], introduces: [Division]
+}
+
+fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    let survey = Survey::of(kernel, context.options().may_alias).filter(|_| is_shallow(kernel));
+    let Some((room, survey)) = survey.and_then(|survey| Some((room(kernel, survey.threads)?, survey))) else {
+        return Ok(None);
+    };
+    let stages = Planner::new(&survey).region(kernel.body(), room, false).stages;
+    if stages.is_empty() {
+        return Ok(None);
+    }
+    context.count("tables", stages.iter().map(|stage| stage.tables.len() as u64).sum());
+    let mut staging = Staging { survey: &survey, stages: FxHashMap::default(), lookups: RefCell::default() };
+    stages.into_iter().for_each(|stage| staging.stages.entry(stage.at).or_default().push(stage));
+    kernel.rewrite(&staging).map(Some)
+}
+
+/// The words that are left for tables. Beside an array of dynamic size there are none, as the runtime gives its total.
+fn room(kernel: &Kernel, threads: u32) -> Option<usize> {
+    let mut shared = kernel.memories().filter(|(_, memory)| memory.space == Space::Shared);
+    shared.try_fold(MAX_WORDS.min(MAX_WORDS_A_THREAD * threads as usize), |room, (_, memory)| {
+        room.checked_sub(usize::try_from(memory.fixed_bytes()? / u64::from(memory.element.bytes().min(4))).ok()?)
+    })
+}
+
+struct Staging<'s> {
+    survey: &'s Survey<'s>,
+    /// A stage for a whole loop comes before one for its chunks.
+    stages: FxHashMap<StmtId, Vec<Stage>>,
+    /// For each load, its table, its position, and the counter that counts from the start of a chunk, if one does.
+    lookups: RefCell<FxHashMap<StmtId, (MemoryId, Polynomial, Option<(Value, Value)>)>>,
+}
+
+impl Rewrite for Staging<'_> {
+    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
+        let (stmt, b) = (&rewriter.old[id], rewriter.new);
+        for stage in self.stages.get(&id).into_iter().flatten() {
+            if let (Some(count), Stmt::For(each)) = (stage.chunk, stmt) {
+                return rewriter.bind_all(&each.results, &self.in_chunks(rewriter, stage, each, count));
+            }
+            self.stage(rewriter, stage, None);
+        }
+        let lookup = self.lookups.borrow().get(&id).cloned();
+        let (Some((shared, position, within_chunk)), &[result]) = (lookup, stmt.results()) else {
+            return rewriter.copy(id);
+        };
+        let counter = |old| match within_chunk {
+            Some((counter, step)) if counter == old => b.expr(step),
+            _ => rewriter.value(old),
+        };
+        // The constant goes last, so that neighbouring loads share the rest.
+        let constant = position.coefficient(&[]);
+        let varying = position.plus(&Polynomial::number(constant), -1).added_to(b.int(Scalar::I32, 0), counter);
+        rewriter.bind(result, b.load(Place::new(shared, varying + constant), rewriter.old.ty(result).scalar));
+    }
+}
+
+impl Staging<'_> {
+    /// Fills the tables of a stage. A chunk comes with the variable that counts its iterations.
+    fn stage<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, chunk: Option<(Chunk<'b>, Expr<'b>)>) {
+        let (survey, b) = (self.survey, rewriter.new);
+        let fillings = stage.tables.iter().map(|(table, layout)| {
+            let buffer = &rewriter.old[table.memory];
+            let size = Size::Fixed(layout[table.dimensions.len()] as u32);
+            let shared =
+                b.add_memory(Memory::new(format!("{}.staged", buffer.name), Space::Shared, buffer.element, size));
+            let within_chunk = chunk.map(|(chunk, step)| (chunk.counter, step.value()));
+            let lookups = table.lookups.iter().map(|it| (it.load, (shared, it.position(layout), within_chunk)));
+            self.lookups.borrow_mut().extend(lookups);
+            Filling { survey, rewriter, table, shared, layout, chunk: chunk.map(|it| it.0) }
+        });
+        if stage.repeats {
+            b.barrier(SHARED);
+        }
+        fill(&fillings.collect::<Vec<_>>());
+        b.barrier(SHARED);
+    }
+
+    fn in_chunks<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, each: &Loop, count: u32) -> Vec<Expr<'b>> {
+        let (b, start, end) = (rewriter.new, rewriter.value(each.start), rewriter.value(each.end));
+        // Unsigned, so that no bounds are too far apart.
+        let trips = (end.max(start) - start).cast(Scalar::U32);
+        let chunks = ((trips >> count.ilog2()) + (trips & (count - 1)).min(1)).cast(Scalar::I32);
+        let repeat = |index, end, initial: &[Expr<'b>], body: &dyn Fn(&[Expr<'b>]) -> Vec<Expr<'b>>| {
+            let carried: Vec<_> = initial.iter().map(|&first| (b.var(first.ty()), first)).collect();
+            let state: Vec<_> = carried.iter().map(|pair| pair.0).collect();
+            b.repeat(index, start.like(0), end, &carried, b.region(|| body(&state)))
+        };
+        let (number, step) = (b.var(Scalar::I32).named("chunk"), b.var(Scalar::I32).named("step"));
+        repeat(number, chunks, &rewriter.values(&each.initial), &|state| {
+            let (first, whole) = (start + number * count, start.like(count));
+            let is_even = (trips & (count - 1)).as_int() == Some(0);
+            let length = if is_even { whole } else { (end - first).cast(Scalar::U32).min(count).cast(Scalar::I32) };
+            self.stage(rewriter, stage, Some((Chunk { counter: each.index, first, missing: whole - length }, step)));
+            repeat(step, length, state, &|state| iteration(rewriter, each, first + step, state))
+        })
+    }
+}
