@@ -62,7 +62,7 @@ def parse_options() -> argparse.Namespace:
 
 def matching_apps(globs: list[str]) -> list[str]:
     """Leaves out the cases that Halide's own back end gets wrong, since they have nothing to compare with."""
-    for module in ("apps", "more", "plain"):
+    for module in ("apps", "more", "plain", "holdout"):
         importlib.import_module(module)
     known = json.loads((YARDSTICK / "halide-21.json").read_text())
     comparable = [name for name in CASES if name not in known or known[name]["verdict"] == "ok"]
@@ -77,7 +77,7 @@ def main() -> int:
     work = options.work.resolve()
     bundle = work / "bundle"
     variants = {"sylvite": options.under[2:-1], **dict(options.variant)} if options.under else {}
-    capturer = Capturer(work, options.scale, options.reuse)
+    capturer = Capturer(work, options.scale, options.reuse, options.repeats)
     with nullcontext() if options.no_fxc else Host() as fxc:
         results = Preparer(capturer, bundle, options.under, variants, options.repeats, fxc).prepare(apps)
     print(f"the bundle is in {bundle}", file=sys.stderr)

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 import halide as hl
@@ -18,6 +19,7 @@ COMPILE: list[str | Path] = ["g++", "-O1", "-std=c++17", "-I", HALIDE_ROOT / "in
 # Only the host code is for Linux: the kernels are the ones that Windows would get.
 D3D12_TARGET = "x86-64-linux-d3d12compute-no_runtime"
 CUDA_TARGET = "x86-64-linux-cuda-cuda_capability_86-no_runtime"
+SECONDS = "back_end_seconds"
 
 
 def is_stale(product: Path, *sources: Path) -> bool:
@@ -40,6 +42,7 @@ class Capturer:
     work: Path
     scale: int
     reuse: bool
+    repeats: int
 
     def build_tools(self) -> None:
         if is_stale(self.work / "record.o", HERE / "native/record.cpp"):
@@ -62,21 +65,27 @@ class Capturer:
     def capture(self, app: str, back_end: str, under: list[str]) -> Capture:
         """`under` is empty for one of Halide's own back ends, and otherwise `sylvite halide ... --`."""
         folder = self.folder(app, back_end)
-        source, recording, times = folder / "device-code", folder / "launches.jsonl", folder / "stopwatch.json"
+        source, recording = folder / "device-code", folder / "launches.jsonl"
         measures = {}
         if not (self.reuse and recording.exists()):
+            if back_end != CUDA:
+                measures = min((self.time(app, folder, under) for _ in range(self.repeats)), key=itemgetter(SECONDS))
             prefix = [*under[:-1], "--save-ir", str(folder / "ir"), "--"] if under else []
-            stopwatch = {"STOPWATCH_LIBRARY": str(self.work / "stopwatch.so"), "STOPWATCH_FILE": str(times)}
-            self.generate(app, CUDA_TARGET if back_end == CUDA else D3D12_TARGET, folder, prefix, stopwatch)
+            self.generate(app, CUDA_TARGET if back_end == CUDA else D3D12_TARGET, folder, prefix, {})
             objects = [self.work / "record.o", folder / "pipeline.o", self.work / "runtime.o"]
             run(["g++", *objects, "-o", folder / "record"])
             arguments = json.loads((folder / "arguments.json").read_text())
             recording.write_text(run([folder / "record", source, *arguments]))
-            if back_end != CUDA:
-                spent = json.loads(times.read_text())
-                measures = {"back_end_seconds": spent["seconds"], "grown_kib": spent["grown_kib"]}
         launches = [json.loads(line) for line in recording.read_text().splitlines()]
         return Capture(source, launches, sorted(folder.glob("ir/**/*.syl")), measures)
+
+    def time(self, app: str, folder: Path, under: list[str]) -> dict[str, float]:
+        """What the back end costs a new Halide process."""
+        times = folder / "stopwatch.json"
+        stopwatch = {"STOPWATCH_LIBRARY": str(self.work / "stopwatch.so"), "STOPWATCH_FILE": str(times)}
+        self.generate(app, D3D12_TARGET, folder, under, stopwatch)
+        spent = json.loads(times.read_text())
+        return {SECONDS: spent["seconds"], "grown_kib": spent["grown_kib"]}
 
     def folder(self, app: str, back_end: str) -> Path:
         return self.work / f"scale-{self.scale}" / app / back_end

@@ -15,9 +15,6 @@ def preload_stopwatch() -> None:
     if library := os.environ.pop("STOPWATCH_LIBRARY", None):
         os.environ["LD_PRELOAD"] = f"{library} {os.environ.get('LD_PRELOAD', '')}"
         os.execv(sys.executable, [sys.executable, *sys.argv])
-    # The stopwatch links to libHalide, which a back end's child process would then spend its time loading.
-    preloaded = os.environ.get("LD_PRELOAD", "").split()
-    os.environ["LD_PRELOAD"] = " ".join(library for library in preloaded if not library.endswith("stopwatch.so"))
 
 
 def generate(app: str, target: str, folder: Path) -> None:

@@ -1,7 +1,7 @@
 // Times whichever D3D12 back end a Halide process uses, Halide's own or a preloaded one, in the same way.
 //
-// Preload this first. When the back end hands over its source, $STOPWATCH_FILE gets the seconds spent in it so far and
-// the most that the process's resident memory grew meanwhile.
+// Preload this first. When the back end is destroyed, $STOPWATCH_FILE gets the seconds spent in it since before it was
+// made, and the most that the process's resident memory grew meanwhile.
 #include <dlfcn.h>
 #include <malloc.h>
 
@@ -11,6 +11,9 @@
 #include "Halide.h"
 
 namespace Halide::Internal {
+
+std::unique_ptr<CodeGen_GPU_Dev> new_CodeGen_D3D12Compute_Dev(const Target &target);
+
 namespace {
 
 long status_kib(const std::string &field) {
@@ -22,14 +25,23 @@ long status_kib(const std::string &field) {
     return kib;
 }
 
-class Stopwatch : public CodeGen_GPU_Dev {
+class Stopwatch final : public CodeGen_GPU_Dev {
 public:
-    explicit Stopwatch(std::unique_ptr<CodeGen_GPU_Dev> back_end) : back_end(std::move(back_end)) {}
-
-    void init_module() override {
+    explicit Stopwatch(const Target &target) {
+        void *next = dlsym(RTLD_NEXT, "_ZN6Halide8Internal28new_CodeGen_D3D12Compute_DevERKNS_6TargetE");
         // Otherwise the back end would reuse pages that lowering has freed, and seem to need none.
         malloc_trim(0);
         resident_at_start = status_kib("VmRSS:");
+        measure([&] { back_end = reinterpret_cast<decltype(&new_CodeGen_D3D12Compute_Dev)>(next)(target); });
+    }
+
+    ~Stopwatch() override {
+        measure([&] { back_end.reset(); });
+        std::ofstream(getenv("STOPWATCH_FILE"))
+            << R"({"seconds":)" << elapsed.count() << R"(,"grown_kib":)" << grown_kib << "}\n";
+    }
+
+    void init_module() override {
         measure([&] { back_end->init_module(); });
     }
 
@@ -40,8 +52,6 @@ public:
     std::vector<char> compile_to_src() override {
         std::vector<char> source;
         measure([&] { source = back_end->compile_to_src(); });
-        std::ofstream(getenv("STOPWATCH_FILE"))
-            << R"({"seconds":)" << elapsed.count() << R"(,"grown_kib":)" << grown_kib << "}\n";
         return source;
     }
 
@@ -70,8 +80,7 @@ private:
 }  // namespace
 
 std::unique_ptr<CodeGen_GPU_Dev> new_CodeGen_D3D12Compute_Dev(const Target &target) {
-    void *next = dlsym(RTLD_NEXT, "_ZN6Halide8Internal28new_CodeGen_D3D12Compute_DevERKNS_6TargetE");
-    return std::make_unique<Stopwatch>(reinterpret_cast<decltype(&new_CodeGen_D3D12Compute_Dev)>(next)(target));
+    return std::make_unique<Stopwatch>(target);
 }
 
 }  // namespace Halide::Internal
