@@ -9,6 +9,19 @@ use sylvite::reflect::Reflection;
 const SCALE: &str = "syl 1\nkernel scale(src: buffer<u8>, out: buffer<f32>, gain: f32) {\n  for x in threads.x(64)\n  out[x] = f32(src[x]) * gain\n}\n";
 
 #[test]
+fn each_subcommand_has_the_description_that_the_list_gives() {
+    let folder = Folder::new();
+    let list = folder.succeeds(&["--help"]).output;
+    let rows =
+        list.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.starts_with("  help"));
+    let rows: Vec<_> = rows.map(|row| row.trim().split_once(' ').unwrap()).collect();
+    assert!(rows.len() > 10, "{list}");
+    for (name, description) in rows {
+        assert_eq!(folder.succeeds(&[name, "--help"]).output.lines().next(), Some(description.trim()));
+    }
+}
+
+#[test]
 fn bad_input_gets_a_placed_diagnostic_and_no_output() {
     let syl = |params: &str, line: &str| {
         ("k.syl", format!("syl 1\nkernel k(out: buffer<i32>, n: i32) {{\n{line}\n}}").replace("n: i32", params))

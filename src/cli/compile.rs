@@ -13,7 +13,7 @@ use super::watch::Watch;
 use crate::target::Target;
 use crate::{Compiler, Module};
 
-/// The flags of every subcommand that runs the passes.
+// The flags of every subcommand that runs the passes.
 #[derive(clap::Args)]
 pub struct CompileArgs {
     #[command(flatten)]
@@ -32,6 +32,11 @@ impl CompileArgs {
     /// Compiles kernels that were read from `source`.
     pub fn compile(&self, compiler: &Compiler, source: &Source, kernels: &[Kernel]) -> Result<Module, Failure> {
         let (compiler, history) = self.resume(compiler, source);
+        if kernels.len() > 1 {
+            // Starting a thread for each core of a large machine would take longer than most modules do.
+            let threads = std::thread::available_parallelism().map_or(1, usize::from).min(kernels.len());
+            _ = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();
+        }
         self.watch.around(source, kernels, &history, |observe| compiler.compile_observed(kernels, observe))
     }
 
@@ -57,7 +62,6 @@ impl CompileArgs {
     }
 }
 
-/// Compile IR text or Halide's conceptual statement to HLSL
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite compile blur.conceptual.stmt -o blur.hlsl --reflect blur.json
@@ -83,14 +87,13 @@ impl Compile {
             return files::write(&self.output, &self.args.lower(&compiler, &source, &kernels)?);
         }
         let module = self.args.compile(&compiler, &source, &kernels)?;
-        let json =
-            serde_json::to_string_pretty(&module.reflection).map_err(|error| Failure::new(error.to_string()))? + "\n";
-        let reflection = self.reflect.as_deref().map(|path| (path, json.as_bytes()));
+        let json = self.reflect.as_ref().map(|_| serde_json::to_string_pretty(&module.reflection)).transpose();
+        let json = json.map_err(|error| Failure::new(error.to_string()))?.map(|json| json + "\n");
+        let reflection = self.reflect.as_deref().zip(json.as_ref().map(String::as_bytes));
         files::write_all([(&*self.output, module.hlsl.as_bytes())].into_iter().chain(reflection))
     }
 }
 
-/// Run passes and print the IR
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite opt kernel.syl --passes scalarize,euclid

@@ -5,7 +5,6 @@ use std::path::Path;
 use super::failure::Failure;
 use super::files;
 
-/// Print a script that completes subcommands and flags in a shell
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   source <(sylvite completions bash)

@@ -10,7 +10,6 @@ use super::files::{self, Input};
 use super::solver::SolverArgs;
 use crate::prove::{Equivalence, Solver, compare};
 
-/// Compare two kernels: by proof where they have no loops or barriers, and by testing otherwise
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite equiv before.syl after.syl

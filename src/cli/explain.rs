@@ -11,7 +11,6 @@ use super::failure::{Failure, Source};
 use super::files::{self, Input};
 use super::simplifier::Simplifier;
 
-/// Show the chain of rules from an expression to its simplified form
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite explain '(x * 3 + 2) / 3' --range x=0..16

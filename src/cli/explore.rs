@@ -8,7 +8,6 @@ use super::failure::Failure;
 use super::files::{self, Input};
 use super::settings::Settings;
 
-/// Write a page that shows a compilation pass by pass
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite explore blur.conceptual.stmt -o report.html

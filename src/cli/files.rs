@@ -10,7 +10,7 @@ use sylvite_ir::{Error, Kernel};
 use super::failure::{Failure, Source};
 use crate::halide::{self, HalideVersion};
 
-/// A file of kernels.
+// A file of kernels.
 #[derive(clap::Args)]
 pub struct Input {
     /// IR text, or Halide's conceptual statement; `-` is standard input

@@ -18,7 +18,6 @@ use crate::fuzz::{Case, Finding, Verdict};
 
 const DEFAULT_CASES: u64 = 10_000;
 
-/// Test the passes on random kernels, and reduce those that fail
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite fuzz --seed 1 --cases 100000 --out campaign    # the same command resumes it

@@ -1,6 +1,7 @@
 //! `sylvite halide`, and the hidden subcommands that its C++ calls back.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
@@ -41,7 +42,6 @@ impl Options {
     }
 }
 
-/// Run a Halide generator or script with Sylvite as its D3D12 back end
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is the command's.
 
@@ -76,7 +76,6 @@ impl Halide {
     }
 }
 
-/// Print the C++ header that makes a Pipeline or a Generator use Sylvite on any system
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   sylvite header > sylvite.h")]
@@ -90,7 +89,6 @@ impl Header {
 
 /// Builds the adapter for a libHalide that has just been loaded.
 #[derive(clap::Args)]
-#[command(hide = true)]
 pub struct BuildAdapter {
     library: PathBuf,
     adapter: PathBuf,
@@ -103,8 +101,9 @@ impl BuildAdapter {
 }
 
 /// Compiles FOLDER/kernels to FOLDER/hlsl, and writes diagnostics to FOLDER/messages for Halide to raise.
+///
+/// With `-` for the folder, standard input is a socket, which gets the two back, each ended by a NUL.
 #[derive(clap::Args)]
-#[command(hide = true)]
 pub struct CompileModule {
     folder: PathBuf,
     halide_target: String,
@@ -118,14 +117,21 @@ pub struct CompileModule {
 impl CompileModule {
     pub fn run(&mut self, registry: &Registry) -> Result<(), Failure> {
         let lost = |error: io::Error| Failure::new(format!("cannot find a folder: {error}"));
-        let folder = std::path::absolute(&self.folder).map_err(lost)?;
+        let folder = (self.folder != Path::new("-")).then(|| std::path::absolute(&self.folder));
+        let folder = folder.transpose().map_err(lost)?;
         self.relative_to.iter().try_for_each(env::set_current_dir).map_err(lost)?;
-        let mut messages = String::new();
-        match self.compile(&folder.join("kernels"), registry, &mut messages) {
-            Ok(hlsl) => files::write(&folder.join("hlsl"), &hlsl)?,
-            Err(failure) => messages += &failure.plain(),
+        let (kernels, mut messages) = (folder.as_ref().map_or("-".into(), |it| it.join("kernels")), String::new());
+        let hlsl = self.compile(&kernels, registry, &mut messages).unwrap_or_else(|failure| {
+            messages += &failure.plain();
+            String::new()
+        });
+        match folder {
+            Some(folder) => {
+                files::write(&folder.join("hlsl"), &hlsl).and(files::write(&folder.join("messages"), &messages))
+            }
+            None => answer(&[&hlsl, "\0", &messages, "\0"].concat())
+                .map_err(|error| Failure::new(format!("cannot answer Halide: {error}"))),
         }
-        files::write(&folder.join("messages"), &messages)
     }
 
     fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
@@ -152,6 +158,15 @@ impl CompileModule {
         }
         Ok(args.compile(&compiler, &source, &imported.kernels)?.hlsl)
     }
+}
+
+/// Writes to the socket that is standard input. Standard output stays the user's.
+fn answer(text: &str) -> io::Result<()> {
+    #[cfg(unix)]
+    let socket = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
+    #[cfg(windows)]
+    let socket = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
+    fs::File::from(socket).write_all(text.as_bytes())
 }
 
 /// Pipelines reuse kernel names, and may compile at the same time. None may replace another's file.

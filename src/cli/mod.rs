@@ -44,23 +44,42 @@ struct Cli {
 const EXIT_STATUSES: &str =
     "Exit status: 0 on success; 1 for bad input, a finding or a missing tool; 2 for a bad command line.";
 
+// Only the flags of the chosen subcommand are set up, since Halide starts the program for each pipeline.
+// That happens last, so a doc comment on a struct of flags would replace the description here.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Compile IR text or Halide's conceptual statement to HLSL
     Compile(compile::Compile),
+    /// Run a Halide generator or script with Sylvite as its D3D12 back end
     Halide(halide::Halide),
+    /// Print the C++ header that makes a Pipeline or a Generator use Sylvite on any system
     Header(halide::Header),
+    #[command(hide = true)]
     HalideAdapter(halide::BuildAdapter),
+    #[command(hide = true)]
     HalideModule(halide::CompileModule),
+    /// Run passes and print the IR
     Opt(compile::Opt),
+    /// Write a page that shows a compilation pass by pass
     Explore(explore::Explore),
+    /// List the passes, or describe some
     Passes(passes::Passes),
+    /// List the simplifier's rules, as a rule file
     Rules(rules::Rules),
+    /// Show the chain of rules from an expression to its simplified form
     Explain(explain::Explain),
+    /// Prove the rules, the passes and the analyses with an SMT solver
     Prove(prove::Prove),
+    /// Compare two kernels: by proof where they have no loops or barriers, and by testing otherwise
     Equiv(equiv::Equiv),
+    /// Run one kernel on scalars and .npy buffers
     Run(run::Run),
+    /// Test the passes on random kernels, and reduce those that fail
     Fuzz(fuzz::Fuzz),
+    /// Shrink a kernel while an oracle, or your own command, still fails on it
     Reduce(reduce::Reduce),
+    /// Print a script that completes subcommands and flags in a shell
     Completions(completions::Completions),
 }
 

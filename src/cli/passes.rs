@@ -5,7 +5,6 @@ use sylvite_passes::{Features, Level, Pass, Registry};
 use super::failure::Failure;
 use super::files;
 
-/// List the passes, or describe some
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite passes

@@ -20,7 +20,6 @@ use crate::prove::{Obligation, Solver, SolverSettings, Verdict, obligations};
 /// Testing cannot stand in for the proof of a rule, so it gets this many times the effort.
 const EFFORT_FOR_RULES: u64 = 64;
 
-/// Prove the rules, the passes and the analyses with an SMT solver
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite prove

@@ -12,7 +12,6 @@ use super::files::{self, Input};
 use super::tools::OracleArgs;
 use crate::fuzz::{Case, Verdict};
 
-/// Shrink a kernel while an oracle, or your own command, still fails on it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite reduce blur.conceptual.stmt --kernel _kernel_blur -o small.syl

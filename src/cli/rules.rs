@@ -7,7 +7,6 @@ use super::failure::Failure;
 use super::files;
 use super::simplifier::RuleFiles;
 
-/// List the simplifier's rules, as a rule file
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite rules

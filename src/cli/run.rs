@@ -27,7 +27,6 @@ enum Machine {
     Direct3d,
 }
 
-/// Run one kernel on scalars and .npy buffers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite run scale.syl --arg src=in.npy --arg gain=1.5 --arg out=zeros:480x640 --blocks 40,30 --out out=result.npy

@@ -10,7 +10,7 @@ use crate::device::{Dxc, Fxc, Vulkan};
 use crate::fuzz::Tester;
 use crate::fuzz::oracle::{Device, Oracle};
 
-/// Where to find DXC and a Vulkan device.
+// Where to find DXC and a Vulkan device.
 #[derive(clap::Args)]
 pub struct VulkanArgs {
     /// The `dxc` program or its library [default: SYLVITE_DXC, then PATH]

@@ -1,8 +1,8 @@
 //! The C++ that plugs Sylvite into Halide, and the cache of what is built from it.
 //!
 //! `sylvite halide` preloads `cpp/preload.cpp` into the user's command. When a libHalide in any of its processes asks
-//! for a D3D12 code generator, that loads `cpp/adapter.cpp` as built for this very library. The adapter writes each
-//! module's kernels to a file and runs `sylvite halide-module` on it. The header does the same from a lowering pass.
+//! for a D3D12 code generator, that loads `cpp/adapter.cpp` as built for this very library. The adapter sends each
+//! module's kernels to `sylvite halide-module`. The header does the same from a lowering pass, through files.
 
 use std::ffi::{OsStr, OsString};
 use std::hash::BuildHasher;
@@ -14,15 +14,17 @@ use std::{env, fs, io};
 use rustc_hash::FxBuildHasher;
 use sylvite_ir::{Error, Result};
 
-/// The files of `cpp/`, each after those that it includes.
-const SOURCES: [(&str, &str); 6] = [
+/// The files of `cpp/`, each after those that it includes. The header's come first.
+const SOURCES: [(&str, &str); 7] = [
     ("writer.h", include_str!("cpp/writer.h")),
     ("process.h", include_str!("cpp/process.h")),
     ("compile.h", include_str!("cpp/compile.h")),
     ("offload.h", include_str!("cpp/offload.h")),
+    ("child.h", include_str!("cpp/child.h")),
     ("adapter.cpp", include_str!("cpp/adapter.cpp")),
     ("preload.cpp", include_str!("cpp/preload.cpp")),
 ];
+const PORTABLE_SOURCES: usize = 4;
 
 /// The portable header, as one file.
 pub(crate) fn header() -> String {
@@ -31,7 +33,7 @@ pub(crate) fn header() -> String {
          // Printed by `sylvite header`, version {}. Needs C++17. MIT license.\n#pragma once\n",
         env!("CARGO_PKG_VERSION")
     );
-    for (_, source) in SOURCES.iter().filter(|(name, _)| name.ends_with(".h")) {
+    for (_, source) in &SOURCES[..PORTABLE_SOURCES] {
         text.push('\n');
         for line in source.lines().filter(|line| *line != "#pragma once" && !line.starts_with("#include \"")) {
             text.extend([line, "\n"]);

@@ -20,7 +20,7 @@ enum Binding {
 type Text = (String, Binding);
 
 fn bracketed((text, binding): Text, least: Binding) -> String {
-    if binding < least { format!("({text})") } else { text }
+    if binding < least { ["(", &text, ")"].concat() } else { text }
 }
 
 /// Whether the value must be held in a `precise` variable.
@@ -79,7 +79,7 @@ impl Printer<'_> {
     /// Gives a value a variable, and returns its type and name.
     pub(super) fn declaration(&mut self, value: Value) -> String {
         let name = self.names.local(self.kernel.name_of(value).unwrap_or("t"));
-        let declaration = format!("{} {name}", type_name(self.kernel.ty(value).scalar));
+        let declaration = [type_name(self.kernel.ty(value).scalar), &name].join(" ");
         self.variables[value] = Some(name);
         declaration
     }
@@ -120,13 +120,13 @@ impl Printer<'_> {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let from = self.kernel.ty(a).scalar;
         let infix = |symbol: &str, left: Binding, right: Binding, result: Binding| {
-            (format!("{} {symbol} {}", bracketed(self.text_of(a), left), bracketed(self.text_of(b), right)), result)
+            ([&bracketed(self.text_of(a), left), symbol, &bracketed(self.text_of(b), right)].join(" "), result)
         };
         let compare = |symbol| infix(symbol, Sum, Sum, Loose);
         let logic = |bitwise, boolean| infix(if ty == Scalar::Bool { boolean } else { bitwise }, Atom, Atom, Loose);
         let call = |function: &str| {
             let arguments: Vec<String> = operands.iter().map(|&operand| self.value(operand)).collect();
-            (format!("{function}({})", arguments.join(", ")), Atom)
+            ([function, "(", &arguments.join(", "), ")"].concat(), Atom)
         };
         match op {
             StrictDiv if ty == Scalar::F32 => call(&self.helper("divide")),

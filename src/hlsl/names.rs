@@ -69,7 +69,8 @@ impl<'m> Names<'m> {
 
     fn claim(&mut self, wanted: &str, suffix: &str) -> String {
         let plain = wanted.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
-        let mut stem: String = plain.skip_while(|&c| c == '_').take(LONGEST).collect();
+        let mut stem = String::with_capacity(wanted.len());
+        stem.extend(plain.skip_while(|&c| c == '_').take(LONGEST));
         if !stem.starts_with(|c: char| c.is_ascii_alphabetic()) || stem.starts_with(super::helpers::PREFIX) {
             stem.insert(0, 'v');
         }
@@ -77,7 +78,7 @@ impl<'m> Names<'m> {
         if stem.starts_with(|c: char| c.is_ascii_uppercase()) || is_reserved(&stem) {
             stem.push('_');
         }
-        let mut name = format!("{stem}{suffix}");
+        let mut name = [&stem, suffix].concat();
         while self.entries.contains(name.as_str()) || !self.taken.insert(name.clone()) {
             let repeat = self.repeats.entry(stem.clone()).or_default();
             *repeat += 1;

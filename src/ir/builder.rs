@@ -194,8 +194,12 @@ impl Builder {
 
     /// An operation, or its type error. Constants and identity elements fold away, here and in [`op`](Builder::op).
     pub fn try_op<'b>(&'b self, op: Op, ty: Option<Type>, operands: &[Expr<'b>]) -> Result<Expr<'b>> {
-        let ty = self.check(op, ty, operands)?;
-        Ok(fold::fold(self, op, ty, operands).unwrap_or_else(|| self.unfolded(op, ty, operands)))
+        Ok(self.folded(op, self.check(op, ty, operands)?, operands))
+    }
+
+    /// An operation that is known to be well typed.
+    pub(crate) fn folded<'b>(&'b self, op: Op, ty: Type, operands: &[Expr<'b>]) -> Expr<'b> {
+        fold::fold(self, op, ty, operands).unwrap_or_else(|| self.unfolded(op, ty, operands))
     }
 
     fn op_or_fail<'b>(&'b self, op: Op, ty: Option<Type>, operands: &[Expr<'b>]) -> Expr<'b> {

@@ -238,6 +238,11 @@ impl<'b> Rewriter<'b> {
         self.values.borrow()[old].map(|new| self.new.expr(new))
     }
 
+    fn keep_types(&self, old: &[Value], new: &[Expr]) -> bool {
+        let kernel = self.new.kernel();
+        old.iter().zip(new).all(|(&old, new)| self.old.ty(old) == kernel.ty(new.value))
+    }
+
     fn translate(&self, old: Value, operands: &[Expr<'b>]) -> Expr<'b> {
         let (b, ty) = (self.new, self.old.ty(old));
         let new_ty = self.rewrite.retype(ty);
@@ -250,6 +255,10 @@ impl<'b> Rewriter<'b> {
             _ => self.rewrite.leaf(self, old),
         };
         let new = replaced.unwrap_or_else(|| match self.old[old] {
+            // Most operations are as they were, and need no second check.
+            Node::Op(op, ref given) if op.is_lanewise() && new_ty == ty && self.keep_types(given, operands) => {
+                b.folded(op, ty, operands)
+            }
             Node::Op(op, _) if op.needs_type() => b.typed_op(op, new_ty, operands),
             Node::Op(op, _) => b.op(op, operands),
             Node::Const(constant) if new_ty == ty => b.constant(constant),

@@ -25,7 +25,7 @@ impl std::fmt::Debug for Value {
 }
 
 /// What a value is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Node {
     /// A scalar constant.
@@ -42,6 +42,21 @@ pub enum Node {
     Var,
     /// An operation on other values.
     Op(Op, SmallVec<[Value; 4]>),
+}
+
+// Every rewrite copies every node, and `SmallVec`'s own `clone` goes element by element.
+impl Clone for Node {
+    fn clone(&self) -> Node {
+        match *self {
+            Node::Const(constant) => Node::Const(constant),
+            Node::Uniform(id) => Node::Uniform(id),
+            Node::BlockId(axis) => Node::BlockId(axis),
+            Node::ThreadId(axis) => Node::ThreadId(axis),
+            Node::ThreadCount(axis) => Node::ThreadCount(axis),
+            Node::Var => Node::Var,
+            Node::Op(op, ref operands) => Node::Op(op, SmallVec::from_slice(operands)),
+        }
+    }
 }
 
 impl Node {

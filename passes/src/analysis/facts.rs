@@ -35,6 +35,7 @@ pub(super) fn low_bits(count: u32) -> u64 {
 
 impl Facts {
     /// Nothing but the type.
+    #[inline]
     pub fn unknown(ty: Scalar) -> Facts {
         Facts { ty, lowest: ty.lowest(), highest: ty.highest(), zeros: 0, ones: 0, modulus: 1, remainder: 0 }
     }

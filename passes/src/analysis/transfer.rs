@@ -21,6 +21,10 @@ impl Facts {
         if a.ty.is_float() || ty.is_float() {
             return any;
         }
+        // Most of a kernel is sums of its arguments.
+        if matches!(op, Op::Add | Op::Sub) && (a == any || b == any) {
+            return any;
+        }
         let verdict = |always: bool, never: bool| if always || never { Facts::exactly(always.into()) } else { any };
         let found = match op {
             Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Cast | Op::Reinterpret => wrapping(op, ty, a, b),

@@ -24,8 +24,11 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    if !context.options().uses_fxc() {
+        return Ok(None);
+    }
     let comparisons: Vec<_> = kernel.values().filter_map(|value| Some((value, as_less_than(kernel, value)?))).collect();
-    if !context.options().uses_fxc() || comparisons.len() < 2 {
+    if comparisons.len() < 2 {
         return Ok(None);
     }
     let samples = samples(kernel);

@@ -1,8 +1,9 @@
 // Sylvite as Halide's D3D12 code generator. It is built against the user's Halide, and loaded by preload.cpp.
 #include <cstdlib>
 #include <iostream>
+#include <optional>
 
-#include "compile.h"
+#include "child.h"
 #include "writer.h"
 
 namespace {
@@ -23,15 +24,16 @@ class CodeGen : public hl::CodeGen_GPU_Dev {
 public:
     explicit CodeGen(const Halide::Target &target) : target(target) {}
 
-    void init_module() override { kernels = std::make_unique<sylvite::detail::KernelWriter>(); }
+    void init_module() override {
+        kernels.emplace();
+        child.emplace(target, inherited_options());
+    }
 
     void add_kernel(hl::Stmt stmt, const std::string &name, const std::vector<hl::DeviceArgument> &args) override {
         current_kernel = kernels->add(stmt, name, args);
     }
 
-    std::vector<char> compile_to_src() override {
-        return sylvite::detail::compile(kernels->text(), target, inherited_options());
-    }
+    std::vector<char> compile_to_src() override { return child->compile(kernels->text()); }
 
     std::string get_current_kernel_name() override { return current_kernel; }
     void dump() override { std::cerr << kernels->text(); }
@@ -41,7 +43,8 @@ public:
 
 private:
     Halide::Target target;
-    std::unique_ptr<sylvite::detail::KernelWriter> kernels = std::make_unique<sylvite::detail::KernelWriter>();
+    std::optional<sylvite::detail::KernelWriter> kernels{std::in_place};
+    std::optional<sylvite::detail::Child> child;
     std::string current_kernel;
 };
 

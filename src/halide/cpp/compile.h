@@ -40,6 +40,25 @@ inline void warn(const std::string &message) {
 #endif
 }
 
+inline Command module_command(const std::filesystem::path &folder, const Halide::Target &target,
+                              const Options &options) {
+    Command command = {options.program, "halide-module", folder, target.to_string()};
+    command.insert(command.end(), options.arguments.begin(), options.arguments.end());
+    return command;
+}
+
+inline std::string cannot_run(const Options &options, int error) {
+    return "Cannot run `" + options.program.string() + "`: " + std::strerror(error) +
+           ". Put Sylvite on PATH, or set sylvite::Options::program.";
+}
+
+// Raises the messages, as an error if there is no HLSL. The source ends with the NUL that Halide's runtime expects.
+inline std::vector<char> delivered(const std::string &hlsl, const std::string &messages) {
+    if (hlsl.empty()) fail(messages.empty() ? "Sylvite stopped early; see its standard error." : messages);
+    if (!messages.empty()) warn(messages);
+    return {hlsl.c_str(), hlsl.c_str() + hlsl.size() + 1};
+}
+
 // A new folder for the files that pass between Halide and Sylvite, removed with this object.
 struct Exchange {
     std::filesystem::path folder;
@@ -72,27 +91,22 @@ struct Exchange {
     }
 };
 
-// Compiles what a KernelWriter wrote. The HLSL ends with the NUL that Halide's runtime expects.
+// Compiles what a KernelWriter wrote.
 inline std::vector<char> compile(const std::string &kernels, const Halide::Target &target, const Options &options) {
     std::string hlsl, messages;
     {
         // Gone before any error is raised, since Halide may abort instead of throwing.
         Exchange exchange;
-        Command command = {options.program, "halide-module", exchange.folder, target.to_string()};
-        command.insert(command.end(), options.arguments.begin(), options.arguments.end());
         if (!exchange.write("kernels", kernels)) {
             messages = "Sylvite cannot write to " + exchange.folder.string();
-        } else if (int error = run(command)) {
-            messages = "Cannot run `" + options.program.string() + "`: " + std::strerror(error) +
-                       ". Put Sylvite on PATH, or set sylvite::Options::program.";
+        } else if (int error = run(module_command(exchange.folder, target, options))) {
+            messages = cannot_run(options, error);
         } else {
             hlsl = exchange.read("hlsl");
             messages = exchange.read("messages");
         }
     }
-    if (hlsl.empty()) fail(messages.empty() ? "Sylvite stopped early; see its standard error." : messages);
-    if (!messages.empty()) warn(messages);
-    return {hlsl.c_str(), hlsl.c_str() + hlsl.size() + 1};
+    return delivered(hlsl, messages);
 }
 
 }  // namespace detail

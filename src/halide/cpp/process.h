@@ -46,11 +46,16 @@ inline int run(const Command &command) {
 
 #else
 
-// Waits for the program. Returns 0 if it started, and otherwise an errno value.
-inline int run(const Command &command) {
+inline std::vector<char *> words_of(const Command &command) {
     std::vector<char *> argv;
     for (const auto &word : command) argv.push_back(const_cast<char *>(word.c_str()));
     argv.push_back(nullptr);
+    return argv;
+}
+
+// Waits for the program. Returns 0 if it started, and otherwise an errno value.
+inline int run(const Command &command) {
+    std::vector<char *> argv = words_of(command);
     pid_t child;
     if (int error = posix_spawnp(&child, argv[0], nullptr, nullptr, argv.data(), environ)) return error;
     while (waitpid(child, nullptr, 0) == -1 && errno == EINTR) {

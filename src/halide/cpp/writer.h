@@ -1,4 +1,4 @@
-// Writes kernels for the sylvite program: Halide's own syntax, less what Halide's printer loses. Every name and call
+// Writes kernels for the sylvite program: Halide's own syntax, less what Halide's printer loses. Every load and call
 // has its type, floats are given by their bits, scopes have braces, and a header fixes the order of the arguments.
 #pragma once
 
@@ -26,9 +26,9 @@ Halide::Expr extent_of(const Loop *loop, long) {
 }
 
 // A name in backquotes if it is not plain. Odd bytes become %XX, which keeps distinct names distinct.
-inline std::string spelled(const std::string &name) {
+inline std::string spelled(const std::string &name, bool always_quoted = false) {
     std::string text;
-    bool plain = !name.empty() && !(name[0] >= '0' && name[0] <= '9');
+    bool plain = !always_quoted && !name.empty() && !(name[0] >= '0' && name[0] <= '9');
     for (unsigned char c : name) {
         bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
         plain &= is_letter || (c >= '0' && c <= '9') || c == '_' || c == '.' || c == '$';
@@ -111,7 +111,11 @@ private:
         write("reinterpret<", type_name(op->type), ">((uint", op->type.bits(), ")", bits, ")");
     }
 
-    void visit(const hl::Variable *op) override { write(annotation(op->type), spelled(op->name)); }
+    void visit(const hl::Variable *op) override {
+        // Most names are int32s, and saying so would double the tokens. Backquotes keep them from passing for syntax.
+        bool is_bare = op->type == Halide::Int(32);
+        write(is_bare ? "" : annotation(op->type), spelled(op->name, is_bare));
+    }
     void visit(const hl::Cast *op) override { write(type_name(op->type), "(", op->value, ")"); }
     void visit(const hl::Reinterpret *op) override { write("reinterpret<", type_name(op->type), ">(", op->value, ")"); }
     void visit(const hl::Add *op) override { write("(", op->a, " + ", op->b, ")"); }
