@@ -18,7 +18,7 @@ use super::loops::{is_shallow, iteration};
 use crate::analysis::polynomials::Polynomial;
 use crate::{Context, pass};
 use fill::{Chunk, Filling, fill};
-use plan::{Planner, Stage};
+use plan::Stage;
 use reads::Survey;
 
 /// A block with more shared memory than this for each thread, or in all, would crowd others out.
@@ -54,7 +54,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let Some((room, survey)) = survey.and_then(|survey| Some((room(kernel, survey.threads)?, survey))) else {
         return Ok(None);
     };
-    let stages = Planner::new(&survey).region(kernel.body(), room, false).stages;
+    let stages = plan::stages(&survey, room);
     if stages.is_empty() {
         return Ok(None);
     }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
-use sylvite_ir::{Loop, Op, Region, Stmt, StmtId, Value};
+use sylvite_ir::{Loop, Op, Place, Region, Stmt, StmtId, Value};
 
 use super::banks::layout;
-use super::reads::{Range, Read, Survey};
+use super::reads::{Range, Survey};
 use super::table::{Table, tables};
 use super::walk::Vector;
 use crate::analysis::polynomials::Polynomials;
@@ -35,128 +35,117 @@ pub struct Stage {
     pub repeats: bool,
 }
 
-#[derive(Default)]
-pub struct Plan {
-    pub stages: Vec<Stage>,
-    /// The words of shared memory taken, and the loads saved for each thread.
-    words: usize,
-    saving: u64,
-}
-
-impl Plan {
-    fn join(&mut self, mut other: Plan) {
-        self.stages.append(&mut other.stages);
-        self.words += other.words;
-        self.saving = self.saving.saturating_add(other.saving);
-    }
-}
-
-pub struct Planner<'s> {
+struct Planner<'s> {
     survey: &'s Survey<'s>,
     polynomials: Polynomials<'s>,
+    /// The words of shared memory that are left.
+    room: usize,
     taken: FxHashSet<StmtId>,
+    stages: Vec<Stage>,
 }
 
-impl<'s> Planner<'s> {
-    pub fn new(survey: &'s Survey) -> Planner<'s> {
-        Planner { survey, polynomials: Polynomials::of(survey.kernel), taken: FxHashSet::default() }
-    }
+/// The stages of a kernel, outermost first, in at most `room` words.
+pub fn stages(survey: &Survey, room: usize) -> Vec<Stage> {
+    let polynomials = Polynomials::of(survey.kernel);
+    let mut planner = Planner { survey, polynomials, room, taken: FxHashSet::default(), stages: Vec::new() };
+    planner.region(survey.kernel.body(), false);
+    planner.stages
+}
 
-    /// The stages for a region that all threads run, in at most `room` words.
-    pub fn region(&mut self, region: &Region, room: usize, repeats: bool) -> Plan {
-        let (survey, mut plan) = (self.survey, Plan::default());
-        let reads = self.untaken(region, None);
-        if let Some(tables) = self.choose(&reads, room, |_| true) {
-            let users: FxHashSet<StmtId> = tables.iter().flat_map(|it| &it.lookups).map(|it| it.within).collect();
-            let first = region.stmts.iter().find(|id| users.contains(id));
-            plan = self.take(*first.unwrap_or(&region.stmts[0]), tables, None, repeats, room);
+impl Planner<'_> {
+    /// Plans a region that all threads run.
+    fn region(&mut self, region: &Region, repeats: bool) {
+        let survey = self.survey;
+        let tables = self.choose(region, None);
+        let users: FxHashSet<StmtId> = tables.iter().flat_map(|it| &it.lookups).map(|it| it.within).collect();
+        if let Some(&first) = region.stmts.iter().find(|id| users.contains(id)) {
+            self.take(first, tables, None, repeats);
         }
         for &id in &region.stmts {
             match &survey.kernel[id] {
                 Stmt::If { condition, then, otherwise, .. } if survey.is_uniform(*condition) => {
-                    let first = self.region(then, room - plan.words, repeats);
-                    if self.parts_edges_from_interior(*condition) {
-                        // Few blocks lie at the edges, where fewer indices are linear.
-                        let second = self.region(otherwise, room - plan.words, repeats);
-                        plan.join(if second.saving > first.saving { second } else { first });
-                    } else {
-                        plan.join(first);
-                        plan.join(self.region(otherwise, room - plan.words, repeats));
+                    for arm in busy_arms(survey, *condition, [then, otherwise]) {
+                        self.region(arm, repeats);
                     }
                 }
                 Stmt::For(each) if survey.is_uniform(each.start) && survey.is_uniform(each.end) => {
-                    plan.join(self.chunks(id, each, room - plan.words));
-                    plan.join(self.region(&each.body, room - plan.words, true));
+                    self.chunks(id, each);
+                    self.region(&each.body, true);
                 }
                 _ => {}
             }
         }
-        plan
     }
 
-    /// A stage for a loop that is too long for one filling: the longest chunks that lose no table to lack of room.
-    fn chunks(&mut self, id: StmtId, each: &Loop, room: usize) -> Plan {
+    /// Plans a loop that is too long for one filling, in the longest chunks that save the most.
+    fn chunks(&mut self, id: StmtId, each: &Loop) {
         let trips = self.survey.range_of(each).map_or(u32::MAX, |range| range.count);
-        let mut best: Option<(u64, u32, Vec<Table>)> = None;
+        let (mut most, mut best) = (0, None);
         for count in CHUNKS.into_iter().filter(|&count| count < trips) {
-            let reads = self.untaken(&each.body, Some(Range { counter: each.index, start: 0, count }));
-            let Some(tables) = self.choose(&reads, room, |table| table.slide(each.index).is_some()) else { continue };
-            let per_iteration = self.saving(&tables).saturating_mul((CHUNKS[0] / count).into());
-            if best.as_ref().is_none_or(|(most, ..)| per_iteration > *most) {
-                best = Some((per_iteration, count, tables));
+            let tables = self.choose(&each.body, Some(Range { counter: each.index, start: 0, count }));
+            let saving = self.saving(&tables).saturating_mul((CHUNKS[0] / count).into());
+            if saving > most {
+                (most, best) = (saving, Some((tables, count)));
             }
         }
-        best.map_or_else(Plan::default, |(_, count, tables)| self.take(id, tables, Some(count), true, room))
-    }
-
-    fn untaken(&self, region: &Region, outer: Option<Range>) -> Vec<Read> {
-        let mut reads = self.survey.reads(region, outer);
-        reads.retain(|read| !self.taken.contains(&read.load));
-        reads
-    }
-
-    /// The tables that save the most for their size, if together they save enough.
-    fn choose(&mut self, reads: &[Read], mut room: usize, is_allowed: impl Fn(&Table) -> bool) -> Option<Vec<Table>> {
-        let threads = self.survey.threads;
-        let needed = if threads <= SMALL_BLOCK { MIN_SMALL_STAGE_SAVING } else { MIN_STAGE_SAVING };
-        if reads.iter().fold(0, |sum, read| read.times.saturating_add(sum)) / u64::from(threads) <= needed {
-            return None;
+        if let Some((tables, count)) = best {
+            self.take(id, tables, Some(count), true);
         }
-        let mut tables = tables(self.survey, &mut self.polynomials, reads, room);
-        tables.retain(|table| self.saving(std::slice::from_ref(table)) >= MIN_TABLE_SAVING && is_allowed(table));
+    }
+
+    /// The tables for a region, or for a chunk of its loop, that save the most for their size. None, if that is too little.
+    fn choose(&mut self, region: &Region, chunk: Option<Range>) -> Vec<Table> {
+        let (threads, mut room) = (self.survey.threads, self.room);
+        let needed = if threads <= SMALL_BLOCK { MIN_SMALL_STAGE_SAVING } else { MIN_STAGE_SAVING };
+        let mut reads = self.survey.reads(region, chunk);
+        reads.retain(|read| !self.taken.contains(&read.load));
+        if reads.iter().fold(0, |sum, read| read.times.saturating_add(sum)) / u64::from(threads) <= needed {
+            return Vec::new();
+        }
+        let mut tables = tables(self.survey, &mut self.polynomials, &reads, room);
+        tables.retain(|table| self.saving(std::slice::from_ref(table)) >= MIN_TABLE_SAVING);
+        tables.retain(|table| chunk.is_none_or(|range| table.slide(range.counter).is_some()));
         tables.sort_by_key(|table| Reverse(table.times / table.entries() as u64));
         tables.retain(|table| room.checked_sub(table.entries()).map(|left| room = left).is_some());
-        (self.saving(&tables) >= needed).then_some(tables)
+        if self.saving(&tables) >= needed { tables } else { Vec::new() }
     }
 
-    /// The plan of one stage, padded as far as there is room.
-    fn take(&mut self, at: StmtId, tables: Vec<Table>, chunk: Option<u32>, repeats: bool, room: usize) -> Plan {
+    /// Adds a stage, padded as far as there is room.
+    fn take(&mut self, at: StmtId, tables: Vec<Table>, chunk: Option<u32>, repeats: bool) {
         self.taken.extend(tables.iter().flat_map(|table| &table.lookups).map(|lookup| lookup.load));
-        let (mut words, saving): (usize, _) = (tables.iter().map(Table::entries).sum(), self.saving(&tables));
+        self.room -= tables.iter().map(Table::entries).sum::<usize>();
         let lay_out = |table: Table| {
-            let spare = (room - words).min(PADDING * self.survey.threads as usize);
-            let pitches = layout(self.survey.kernel, &table, spare);
-            words += pitches[table.dimensions.len()] as usize - table.entries();
+            let pitches = layout(self.survey.kernel, &table, self.room.min(PADDING * self.survey.threads as usize));
+            self.room -= pitches[table.dimensions.len()] as usize - table.entries();
             (table, pitches)
         };
-        let stages = vec![Stage { at, tables: tables.into_iter().map(lay_out).collect(), chunk, repeats }];
-        Plan { stages, words, saving }
+        let tables = tables.into_iter().map(lay_out).collect();
+        self.stages.push(Stage { at, tables, chunk, repeats });
     }
 
+    /// The loads that tables save each thread.
     fn saving(&self, tables: &[Table]) -> u64 {
         let threads = u64::from(self.survey.threads);
-        let of_table =
-            |table: &Table| (table.times / threads).saturating_sub((table.entries() as u64).div_ceil(threads));
+        let of_table = |it: &Table| (it.times / threads).saturating_sub((it.entries() as u64).div_ceil(threads));
         tables.iter().map(of_table).fold(0, u64::saturating_add)
     }
+}
 
-    /// Whether a condition compares a block's position with a bound.
-    fn parts_edges_from_interior(&self, condition: Value) -> bool {
-        let kernel = self.survey.kernel;
-        let mut test = condition;
-        while let Some((Op::And, &[first, _])) = kernel.op(test) {
-            test = first;
-        }
-        matches!(kernel.op(test), Some((Op::Lt | Op::Le, &[a, b])) if [a, b].iter().any(|&side| self.survey.varies_by_block(side)))
+/// The arms of a uniform branch that many blocks take.
+///
+/// Halide compares a block's position with a bound to part an image's edges from its interior, whose indices are simpler.
+fn busy_arms<'k>(survey: &Survey, condition: Value, [then, otherwise]: [&'k Region; 2]) -> Vec<&'k Region> {
+    let kernel = survey.kernel;
+    let mut test = condition;
+    while let Some((Op::And, &[first, _])) = kernel.op(test) {
+        test = first;
     }
+    if !matches!(kernel.op(test), Some((Op::Lt | Op::Le, _))) || !survey.varies_by_block(test) {
+        return vec![then, otherwise];
+    }
+    let [first, second] = [then, otherwise].map(|arm| {
+        let indices = kernel.walk(arm).filter_map(|(_, stmt)| stmt.reads().and(stmt.place())).map(Place::index);
+        indices.fold((0, 0), |(clamped, all), index| (clamped + u64::from(survey.is_clamped(index)), all + 1))
+    });
+    vec![if second.0 * first.1 < first.0 * second.1 { otherwise } else { then }]
 }

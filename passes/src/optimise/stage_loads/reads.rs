@@ -42,6 +42,7 @@ pub struct Survey<'k> {
     /// For each value that needs nothing else but arguments and block ids, its counters and its depth.
     counters: ValueMap<Option<(Counters, u8)>>,
     by_block: ValueMap<bool>,
+    clamped: ValueMap<bool>,
     /// The buffers that stay as they are, and whose elements fit a word.
     inputs: FxHashSet<MemoryId>,
 }
@@ -74,13 +75,26 @@ impl<'k> Survey<'k> {
         let by_block = kernel.derive(|value, known: &ValueMap<bool>| {
             matches!(kernel[value], Node::BlockId(_)) || kernel[value].operands().iter().any(|&operand| known[operand])
         });
+        let clamped = kernel.derive(|value, known: &ValueMap<bool>| {
+            let is_clamp = matches!(kernel.op(value), Some((Op::Min | Op::Max | Op::Mod | Op::Select, _)));
+            let varies = counters[value].as_ref().is_some_and(|(all, _)| !all.is_empty());
+            (is_clamp && varies) || kernel[value].operands().iter().any(|&operand| known[operand])
+        });
         let written: FxHashSet<_> =
             kernel.written_memories().iter().map(|&id| storage(kernel, may_alias, id)).collect();
         let inputs = kernel.memories().filter(|&(id, memory)| {
             let is_plain = !memory.mixed && memory.element.bits() <= 32 && memory.element != Scalar::Bool;
             memory.space == Space::Buffer && is_plain && !written.contains(&storage(kernel, may_alias, id))
         });
-        Some(Survey { kernel, threads, thread_ranges, counters, by_block, inputs: inputs.map(|(id, _)| id).collect() })
+        Some(Survey {
+            kernel,
+            threads,
+            thread_ranges,
+            counters,
+            by_block,
+            clamped,
+            inputs: inputs.map(|(id, _)| id).collect(),
+        })
     }
 
     /// The counters that a value is computed from. `None` if it also needs what only running the kernel gives.
@@ -96,6 +110,11 @@ impl<'k> Survey<'k> {
     /// Whether a value depends on the position of the block.
     pub fn varies_by_block(&self, value: Value) -> bool {
         self.by_block[value]
+    }
+
+    /// Whether a value holds a boundary condition on some counter.
+    pub fn is_clamped(&self, value: Value) -> bool {
+        self.clamped[value]
     }
 
     /// The loads of inputs in a region that all threads run, which is the body of the loop of `outer`, if there is one.

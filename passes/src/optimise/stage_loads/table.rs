@@ -72,6 +72,8 @@ pub fn tables<'k>(survey: &Survey<'k>, polynomials: &mut Polynomials<'k>, reads:
             stacks.push(alike.by_ref().take(height - 1).fold(bottom, Table::under).straightened());
         }
     }
+    // FXC takes it for a race if all threads fill one entry.
+    stacks.retain(|table| table.entries() > 1);
     stacks
 }
 
@@ -102,8 +104,9 @@ impl Table {
             lookups: placed.iter().map(blank).collect(),
             times: walks.iter().fold(0, |sum, walk| walk.read.times.saturating_add(sum)),
         };
-        // Neighbouring threads should fill neighbouring elements, so the long strides come last.
-        for axis in (unit..=unit + first.keys.len()).chain(0..unit) {
+        // Neighbouring threads should fill neighbouring elements, so the long strides come last. The threads' own
+        // are outermost, where padding costs least.
+        for axis in (unit..=unit + first.keys.len()).chain((0..unit).rev()) {
             let walks = placed.iter().map(|lookup| lookup.projected(|vector| vector[axis])).collect();
             table.add_axis(axis.checked_sub(unit + 1), &strides.0[axis.min(unit)], walks, limit)?;
         }
