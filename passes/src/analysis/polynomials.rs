@@ -9,7 +9,8 @@ use sylvite_ir::{Expr, Kernel, Op, Value};
 
 use super::facts::gcd;
 
-/// A longer sum, or a product of more factors, stands as one opaque factor.
+/// A longer sum, a product of more factors, or what lies deeper stands as one opaque factor.
+const MAX_DEPTH: u32 = 64;
 const MAX_TERMS: usize = 32;
 const MAX_DEGREE: usize = 4;
 
@@ -76,9 +77,10 @@ impl Polynomial {
         Polynomial(self.0.iter().map(|(monomial, n)| (monomial.clone(), (i64::from(*n) / common) as i32)).collect())
     }
 
-    /// Adds the polynomial to `start`, with whatever `factor` gives for each factor.
+    /// Adds the polynomial to `start`, with whatever `factor` gives for each factor. The constant goes last, so that
+    /// neighbouring indices share the rest.
     pub fn added_to<'b>(&self, start: Expr<'b>, mut factor: impl FnMut(Value) -> Expr<'b>) -> Expr<'b> {
-        self.0.iter().fold(start, |total, (monomial, coefficient)| {
+        self.0.iter().rev().fold(start, |total, (monomial, coefficient)| {
             let product = monomial.iter().fold(start.like(1), |product, &value| product * factor(value));
             if *coefficient == -1 { total - product } else { total + product * *coefficient }
         })
@@ -96,19 +98,24 @@ impl<'k> Polynomials<'k> {
         Polynomials { kernel, known: FxHashMap::default() }
     }
 
-    /// The form of an `i32`. This recurses, so the caller must know that the value is shallow.
+    /// The form of an `i32`.
     pub fn get(&mut self, value: Value) -> Polynomial {
+        self.at_depth(value, 0)
+    }
+
+    fn at_depth(&mut self, value: Value, depth: u32) -> Polynomial {
         if let Some(known) = self.known.get(&value) {
             return known.clone();
         }
         let kernel = self.kernel;
-        let expanded = match kernel.op(value) {
-            Some((Op::Add, &[a, b])) => Some(self.get(a).plus(&self.get(b), 1)),
-            Some((Op::Sub, &[a, b])) => Some(self.get(a).plus(&self.get(b), -1)),
-            Some((Op::Mul, &[a, b])) => Some(self.get(a).times(&self.get(b))),
+        let mut get = |operand| self.at_depth(operand, depth + 1);
+        let expanded = match kernel.op(value).filter(|_| depth < MAX_DEPTH) {
+            Some((Op::Add, &[a, b])) => Some(get(a).plus(&get(b), 1)),
+            Some((Op::Sub, &[a, b])) => Some(get(a).plus(&get(b), -1)),
+            Some((Op::Mul, &[a, b])) => Some(get(a).times(&get(b))),
             Some((Op::Shl, &[a, b])) => {
                 let shift = kernel.as_int(b).filter(|shift| (0..32).contains(shift));
-                shift.map(|shift| Polynomial::default().plus(&self.get(a), 1 << shift))
+                shift.map(|shift| Polynomial::default().plus(&get(a), 1 << shift))
             }
             _ => kernel.as_int(value).map(|number| Polynomial::number(number as i32)),
         };

@@ -2,9 +2,10 @@ use std::hash::BuildHasher;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Node, Region, Result, Rewrite, Rewriter, Scope, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{Kernel, Node, Op, Region, Result, Rewrite, Rewriter, Scope, Stmt, StmtId, Value, ValueMap};
 
 use super::loops::in_rounds;
+use crate::analysis::block_uniform;
 use crate::{Context, pass};
 
 /// Each value that the arms hand on holds a register where they meet.
@@ -49,6 +50,8 @@ struct Survey<'k> {
     scopes: ValueMap<Scope>,
     /// A hash of each expression that ignores which variables it has, and the order of operands that may swap.
     shapes: ValueMap<u64>,
+    /// Whether each thread needs more than sums and products for a value.
+    curved: ValueMap<bool>,
 }
 
 impl Survey<'_> {
@@ -63,7 +66,12 @@ impl Survey<'_> {
             }
             leaf => FxBuildHasher.hash_one((leaf, kernel.ty(value))),
         });
-        Survey { kernel, scopes: kernel.scopes(), shapes }
+        let uniform = block_uniform(kernel);
+        let curved = kernel.derive(|value, known: &ValueMap<bool>| match kernel.op(value) {
+            Some((Op::Add | Op::Sub | Op::Mul | Op::Shl, operands)) => operands.iter().any(|&operand| known[operand]),
+            op => op.is_some() && !uniform[value],
+        });
+        Survey { kernel, scopes: kernel.scopes(), shapes, curved }
     }
 }
 
@@ -125,11 +133,12 @@ impl<'s> Merge<'s> {
 
     /// The operands of two operations that are worth doing as one.
     fn operands(&self, (a, b): Pair) -> Option<Vec<Pair>> {
-        let Survey { kernel, scopes, shapes } = self.survey;
+        let Survey { kernel, scopes, shapes, curved } = self.survey;
         let ((op, left), (other_op, right)) = (kernel.op(a)?, kernel.op(b)?);
-        // Values that are free of the arms' variables are indices and the like, which are what the arms differ in.
+        // Sums that are free of the arms' variables are the positions in which the arms differ, each in its own order.
         let is_own = |value: Value, other: Value| !scopes[value].covers(scopes[other]);
-        if op != other_op || self.taken.contains(&a) || self.taken.contains(&b) || !(is_own(a, b) && is_own(b, a)) {
+        let is_work = (is_own(a, b) && is_own(b, a)) || (curved[a] && curved[b]);
+        if op != other_op || self.taken.contains(&a) || self.taken.contains(&b) || !is_work {
             return None;
         }
         let mut pairs: Vec<Pair> = left.iter().copied().zip(right.iter().copied()).collect();

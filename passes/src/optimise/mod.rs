@@ -11,6 +11,7 @@ pub mod fuse_loops;
 pub mod interior_first;
 pub mod lazy_selects;
 pub mod merge_arms;
+pub mod merge_loads;
 pub mod promote_arrays;
 pub mod reuse_loads;
 pub mod stage_loads;

@@ -97,10 +97,8 @@ impl Rewrite for Staging<'_> {
             Some((counter, step)) if counter == old => b.expr(step),
             _ => rewriter.value(old),
         };
-        // The constant goes last, so that neighbouring loads share the rest.
-        let constant = position.coefficient(&[]);
-        let varying = position.plus(&Polynomial::number(constant), -1).added_to(b.int(Scalar::I32, 0), counter);
-        rewriter.bind(result, b.load(Place::new(shared, varying + constant), rewriter.old.ty(result).scalar));
+        let index = position.added_to(b.int(Scalar::I32, 0), counter);
+        rewriter.bind(result, b.load(Place::new(shared, index), rewriter.old.ty(result).scalar));
     }
 }
 
