@@ -61,7 +61,10 @@ impl Merge {
         let Stmt::If { then, otherwise, results, .. } = branch else { return None };
         let (mut merge, [first, second]) =
             (Merge::default(), [then, otherwise].map(|arm| last_loads(kernel, uses, arm)));
-        for (position, &result) in results.iter().enumerate() {
+        // Variables are numbered in program order, which the loads keep: neighbours find each other in the cache.
+        let mut positions: Vec<usize> = (0..results.len()).collect();
+        positions.sort_by_key(|&position| then.yields[position]);
+        for position in positions {
             let pair = first.get(&then.yields[position]).zip(second.get(&otherwise.yields[position]));
             let Some((&(a, here), &(b, there))) = pair.filter(|(a, b)| a.1.memory == b.1.memory) else {
                 merge.kept.push(position);
@@ -70,7 +73,8 @@ impl Merge {
             let (memory, index) = (here.memory, polynomials.get(here.index()));
             let entry = merge.leaders.entry((memory, index.plus(&polynomials.get(there.index()), -1)));
             let (leader, [leading, _]) = (entry.index(), *entry.or_insert([here.index(), there.index()]));
-            merge.loads.push(Merged { result, memory, leader, distance: index.plus(&polynomials.get(leading), -1) });
+            let distance = index.plus(&polynomials.get(leading), -1);
+            merge.loads.push(Merged { result: results[position], memory, leader, distance });
             merge.gone.extend([a, b]);
         }
         (!merge.loads.is_empty()).then_some(merge)
