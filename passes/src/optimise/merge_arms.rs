@@ -137,7 +137,9 @@ impl<'s> Merge<'s> {
         let ((op, left), (other_op, right)) = (kernel.op(a)?, kernel.op(b)?);
         // Sums that are free of the arms' variables are the positions in which the arms differ, each in its own order.
         let is_own = |value: Value, other: Value| !scopes[value].covers(scopes[other]);
-        let is_work = (is_own(a, b) && is_own(b, a)) || (curved[a] && curved[b]);
+        // Each lane's index would otherwise hold a register from the branch to its store.
+        let is_lane = op == Op::Add && left.last() == right.last() && kernel.constant(left[1]).is_some();
+        let is_work = (is_own(a, b) && is_own(b, a)) || (curved[a] && curved[b]) || is_lane;
         if op != other_op || self.taken.contains(&a) || self.taken.contains(&b) || !is_work {
             return None;
         }
