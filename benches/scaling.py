@@ -32,6 +32,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "Private arrays": repeated(
         "private p: u8[2] for i in range(0, 2) { p[i] = src[i + #] } let sum = sum + p[0] * p[1]"
     ),
+    "Windows": repeated("for i in range(0, n) { out[x + # * stride] = src[x + i + #] + src[i * stride + #] }"),
     "Barriers": repeated("tile[x] = sum barrier(shared) let sum = tile[(x + #) % 64] barrier(shared)"),
     "64-bit vectors": repeated("let sum = sum + u8(reduce_add<i64>(i64x2(src[ramp<i32x2>(x + #, 1)])) * i64(n) >> 9)"),
     "Kernels": lambda count: "".join(kernel([STENCIL.replace("#", "1")] * 4, f"k{number}") for number in range(count)),

@@ -4,7 +4,7 @@ use sylvite_ir::{Const, Kernel, Node, Scalar, Stmt, Value, ValueMap};
 
 /// Direct3D's limits on the blocks of a dispatch and the threads of a block, along one axis.
 const MAX_BLOCKS: u32 = 65_535;
-const MAX_THREADS: u32 = 1024;
+pub(crate) const MAX_THREADS: u32 = 1024;
 
 /// A set that holds every value that an integer or `bool` can take. Of a float, only a constant's bits are known.
 ///

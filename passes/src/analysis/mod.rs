@@ -12,4 +12,5 @@ mod uniformity;
 pub use cost::cost;
 pub use dense_loads::{DenseLoads, dense_loads};
 pub use facts::Facts;
+pub(crate) use facts::MAX_THREADS;
 pub use uniformity::{block_uniform, varying_memories};

@@ -5,7 +5,7 @@ use sylvite_ir::{
     Expr, Kernel, Loop, Place, Result, Rewrite, Rewriter, Scalar, Schedule, Slot, Space, Stmt, StmtId, Value,
 };
 
-use super::loops::{has_loops, iteration, trip_count};
+use super::loops::{has_loops, iteration, repeat, trip_count};
 use crate::analysis::addresses::Addresses;
 use crate::{Context, pass};
 
@@ -131,10 +131,8 @@ impl Batches {
         let count = ((end - start).cast(Scalar::U32) >> BATCH.ilog2()).cast(Scalar::I32);
         let count = allowed.select(count, 0);
 
-        let fresh = |initial: &[Expr<'b>]| initial.iter().map(|&first| (b.var(first.ty()), first)).collect::<Vec<_>>();
-        let vars = |pairs: &[(Expr<'b>, Expr<'b>)]| pairs.iter().map(|pair| pair.0).collect::<Vec<_>>();
-        let (number, carried) = (b.var(Scalar::I32).named("batch"), fresh(&rewriter.values(&each.initial)));
-        let body = b.region(|| {
+        let number = b.var(Scalar::I32).named("batch");
+        let state = repeat(number, start.like(0), count, &rewriter.values(&each.initial), |state| {
             let indices = (0..BATCH).map(|step| number * BATCH + start + step);
             let load = |index, (result, place): &(Value, Place)| {
                 let place = Place::new(place.memory, at(index, place.index()));
@@ -142,17 +140,14 @@ impl Batches {
             };
             let issued: Vec<_> =
                 indices.map(|index| (index, batch.loads.iter().map(|it| load(index, it)).collect())).collect();
-            issued.into_iter().fold(vars(&carried), |state, (index, loaded)| {
+            issued.into_iter().fold(state.to_vec(), |state, (index, loaded)| {
                 self.issued.replace(loaded);
                 iteration(rewriter, each, index, &state)
             })
         });
         self.issued.take();
-        let state = b.repeat(number, start.like(0), count, &carried, body);
-
-        let (index, carried) = (b.var(Scalar::I32), fresh(&state));
-        let body = b.region(|| iteration(rewriter, each, index, &vars(&carried)));
-        b.repeat(index, start + count * BATCH, end, &carried, body)
+        let index = b.var(Scalar::I32);
+        repeat(index, start + count * BATCH, end, &state, |state| iteration(rewriter, each, index, state))
     }
 }
 

@@ -6,8 +6,9 @@ use sylvite_ir::{Kernel, Region, Result, Rewrite, Rewriter, Stmt, StmtId};
 use crate::analysis::addresses::Addresses;
 use crate::{Context, pass};
 
-/// Each waiting store holds two registers.
+/// Each waiting store holds two registers, and each load that passes it one. With too many, fewer threads fit on the GPU.
 const MAX_WAITING: usize = 16;
+const MAX_LOADS: usize = 24;
 
 pass! {
     /// Moves stores below the loads that cannot see them.
@@ -50,7 +51,7 @@ struct Moves {
 
 impl Moves {
     fn plan(&mut self, kernel: &Kernel, region: &Region, independent: &dyn Fn(StmtId, &Stmt) -> bool) {
-        let mut waiting = Vec::new();
+        let (mut waiting, mut loads) = (Vec::new(), 0);
         // The last load that could pass the waiting stores, and how many of them there were then.
         let mut passed: Option<(StmtId, usize)> = None;
         for id in region.stmts.iter().copied().map(Some).chain([None]) {
@@ -58,8 +59,10 @@ impl Moves {
             let is_store = matches!(stmt, Some(Stmt::Store { .. }));
             match (id, stmt) {
                 (Some(id), Some(load @ Stmt::Load { atomic: false, .. }))
-                    if waiting.iter().all(|&store| independent(store, load)) =>
+                    if (waiting.is_empty() || loads < MAX_LOADS)
+                        && waiting.iter().all(|&store| independent(store, load)) =>
                 {
+                    loads += 1;
                     passed = Some((id, waiting.len())).filter(|_| !waiting.is_empty());
                 }
                 _ if is_store && waiting.len() < MAX_WAITING => {}
@@ -69,6 +72,7 @@ impl Moves {
                         self.after.insert(load, waiting[..count].to_vec());
                     }
                     waiting.clear();
+                    loads = 0;
                 }
             }
             waiting.extend(id.filter(|_| is_store));

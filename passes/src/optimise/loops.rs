@@ -68,3 +68,17 @@ pub fn iteration<'b>(rewriter: &Rewriter<'b>, each: &Loop, index: Expr<'b>, stat
         rewriter.inline(&each.body)
     })
 }
+
+/// Adds a loop whose body gets the carried variables, which start as `initial`, and returns its results.
+pub fn repeat<'b>(
+    index: Expr<'b>,
+    start: Expr<'b>,
+    end: Expr<'b>,
+    initial: &[Expr<'b>],
+    body: impl FnOnce(&[Expr<'b>]) -> Vec<Expr<'b>>,
+) -> Vec<Expr<'b>> {
+    let b = index.builder();
+    let state: Vec<_> = initial.iter().map(|first| b.var(first.ty())).collect();
+    let carried: Vec<_> = state.iter().copied().zip(initial.iter().copied()).collect();
+    b.repeat(index, start, end, &carried, b.region(|| body(&state)))
+}

@@ -103,3 +103,19 @@ def diffuse(c):
         if c.gpu:
             stage.split(y, y, yv, 2).reorder(yv, x, y).unroll(yv).gpu_tile(x, y, xi, yi, 32, 4)
     return c.output(stage, W, H)
+
+
+@case()
+def tone_map(c):
+    """Linear sensor colour to display colour: vignette correction, a colour matrix, a filmic curve and gamma."""
+    src, matrix = c.random("src", "uint16", W, H, 3), c.random("matrix", "float32", 3, 3)
+    exposure, falloff = c.scalar("exposure", "float32", 0.75), c.scalar("falloff", "float32", 0.5)
+    dx, dy = (hl.f32(v - size / 2) / src.width() for v, size in ((x, src.width()), (y, src.height())))
+    gain = exposure * (1 + falloff * (dx * dx + dy * dy)) / 65535
+    light = sum(hl.f32(src[x, y, k]) * matrix[k, z] for k in range(3)) * gain
+    a, b, d, e, f = (hl.f32(k) for k in (2.51, 0.03, 2.43, 0.59, 0.14))
+    filmic = light * (a * light + b) / (light * (d * light + e) + f)
+    out = func("out", (x, y, z), hl.pow(hl.clamp(filmic, 0, 1), hl.f32(1 / 2.2)))
+    out.bound(z, 0, 3).reorder(z, x, y).unroll(z)
+    c.tolerance = 1e-4
+    return c.output(c.kernel(out, 16, 8, lanes=4), W, H, 3)

@@ -2,7 +2,8 @@
 
 use sylvite_ir::{Kernel, Node};
 
-use super::table::{Table, dot};
+use super::lookup::dot;
+use super::table::Table;
 use super::walk::Vector;
 
 /// Shared memory is this many words wide, and so many threads read it at once. Those that share a bank take turns.

@@ -13,8 +13,8 @@ use crate::analysis::polynomials::Polynomial;
 pub struct Chunk<'b> {
     pub counter: Value,
     pub first: Expr<'b>,
-    /// By how many iterations it may fall short of the whole, at the end of the loop.
-    pub missing: Expr<'b>,
+    /// The variable that counts on from there.
+    pub step: Expr<'b>,
 }
 
 pub struct Filling<'f, 'b> {
@@ -70,22 +70,11 @@ impl<'b> Filling<'_, 'b> {
     }
 
     /// The index in the buffer of the entry at some coordinates.
-    fn index(&self, mut coordinates: Vec<Expr<'b>>) -> Expr<'b> {
+    fn index(&self, coordinates: Vec<Expr<'b>>) -> Expr<'b> {
         let (table, zero) = (self.table, self.rewriter.new.int(Scalar::I32, 0));
-        let mut offsets = vec![zero; coordinates.len()];
-        if let Some(chunk) = self.chunk
-            && let Some((dimension, step)) = table.slide(chunk.counter)
-        {
-            // What only the missing iterations would load may lie outside the buffer.
-            let (unread, at) = (chunk.missing * step.unsigned_abs(), &mut coordinates[dimension]);
-            match unread.as_int() {
-                Some(0) => {}
-                _ if step > 0 => *at = at.min(zero + (table.dimensions[dimension].1 - 1) - unread),
-                _ => *at = at.max(unread),
-            }
-            offsets[dimension] = chunk.first * step as i32;
-        }
-
+        let slide = self.chunk.and_then(|chunk| Some((chunk.first, table.slide(chunk.counter)?)));
+        let offsets =
+            (0..coordinates.len()).map(|dimension| slide.map_or(zero, |(first, step)| first * step[dimension] as i32));
         let invariant = |polynomial: &Polynomial| polynomial.added_to(zero, |value| self.rewriter.value(value));
         let (mut origin, mut moves) = (invariant(&table.origins[0]), Vec::new());
         for (((along, _), coordinate), offset) in table.dimensions.iter().zip(coordinates).zip(offsets) {

@@ -1,8 +1,13 @@
+//! From the loads that a block is sure to make ([`reads`]), through the form of each index ([`walk`]) and the boxes that
+//! they cover ([`table`], [`stacks`]), to a choice of tables ([`plan`]) and the code that fills them ([`fill`]).
+
 mod banks;
 mod fill;
 mod lattice;
+mod lookup;
 mod plan;
 mod reads;
+mod stacks;
 mod table;
 mod walk;
 
@@ -14,7 +19,7 @@ use sylvite_ir::{
     Value,
 };
 
-use super::loops::{is_shallow, iteration};
+use super::loops::{is_shallow, iteration, repeat};
 use crate::analysis::polynomials::Polynomial;
 use crate::{Context, pass};
 use fill::{Chunk, Filling, fill};
@@ -59,7 +64,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
     context.count("tables", stages.iter().map(|stage| stage.tables.len() as u64).sum());
-    let mut staging = Staging { survey: &survey, stages: FxHashMap::default(), lookups: RefCell::default() };
+    let mut staging = Staging { survey: &survey, stages: FxHashMap::default(), sources: RefCell::default() };
     stages.into_iter().for_each(|stage| staging.stages.entry(stage.at).or_default().push(stage));
     kernel.rewrite(&staging).map(Some)
 }
@@ -72,12 +77,20 @@ fn room(kernel: &Kernel, threads: u32) -> Option<usize> {
     })
 }
 
+/// Where a load now reads.
+#[derive(Clone)]
+struct Source {
+    shared: MemoryId,
+    position: Polynomial,
+    /// In a chunk, the loop's old index and the variable that stands for it in the position.
+    step: Option<(Value, Value)>,
+}
+
 struct Staging<'s> {
     survey: &'s Survey<'s>,
     /// A stage for a whole loop comes before one for its chunks.
     stages: FxHashMap<StmtId, Vec<Stage>>,
-    /// For each load, its table, its position, and the counter that counts from the start of a chunk, if one does.
-    lookups: RefCell<FxHashMap<StmtId, (MemoryId, Polynomial, Option<(Value, Value)>)>>,
+    sources: RefCell<FxHashMap<StmtId, Source>>,
 }
 
 impl Rewrite for Staging<'_> {
@@ -89,11 +102,11 @@ impl Rewrite for Staging<'_> {
             }
             self.stage(rewriter, stage, None);
         }
-        let lookup = self.lookups.borrow().get(&id).cloned();
-        let (Some((shared, position, within_chunk)), &[result]) = (lookup, stmt.results()) else {
+        let source = self.sources.borrow().get(&id).cloned();
+        let (Some(Source { shared, position, step }), &[result]) = (source, stmt.results()) else {
             return rewriter.copy(id);
         };
-        let counter = |old| match within_chunk {
+        let counter = |old| match step {
             Some((counter, step)) if counter == old => b.expr(step),
             _ => rewriter.value(old),
         };
@@ -103,18 +116,19 @@ impl Rewrite for Staging<'_> {
 }
 
 impl Staging<'_> {
-    /// Fills the tables of a stage. A chunk comes with the variable that counts its iterations.
-    fn stage<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, chunk: Option<(Chunk<'b>, Expr<'b>)>) {
+    /// Fills the tables of a stage, and sends its loads to them.
+    fn stage<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, chunk: Option<Chunk<'b>>) {
         let (survey, b) = (self.survey, rewriter.new);
         let fillings = stage.tables.iter().map(|(table, layout)| {
             let buffer = &rewriter.old[table.memory];
             let size = Size::Fixed(layout[table.dimensions.len()] as u32);
             let shared =
                 b.add_memory(Memory::new(format!("{}.staged", buffer.name), Space::Shared, buffer.element, size));
-            let within_chunk = chunk.map(|(chunk, step)| (chunk.counter, step.value()));
-            let lookups = table.lookups.iter().map(|it| (it.load, (shared, it.position(layout), within_chunk)));
-            self.lookups.borrow_mut().extend(lookups);
-            Filling { survey, rewriter, table, shared, layout, chunk: chunk.map(|it| it.0) }
+            let step = chunk.map(|chunk| (chunk.counter, chunk.step.value()));
+            let sources =
+                table.lookups.iter().map(|it| (it.load, Source { shared, position: it.position(layout), step }));
+            self.sources.borrow_mut().extend(sources);
+            Filling { survey, rewriter, table, shared, layout, chunk }
         });
         if stage.repeats {
             b.barrier(SHARED);
@@ -123,23 +137,23 @@ impl Staging<'_> {
         b.barrier(SHARED);
     }
 
+    /// Runs a loop in whole chunks of `count` iterations, then what is left of it as it was.
     fn in_chunks<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, each: &Loop, count: u32) -> Vec<Expr<'b>> {
         let (b, start, end) = (rewriter.new, rewriter.value(each.start), rewriter.value(each.end));
         // Unsigned, so that no bounds are too far apart.
-        let trips = (end.max(start) - start).cast(Scalar::U32);
-        let chunks = ((trips >> count.ilog2()) + (trips & (count - 1)).min(1)).cast(Scalar::I32);
-        let repeat = |index, end, initial: &[Expr<'b>], body: &dyn Fn(&[Expr<'b>]) -> Vec<Expr<'b>>| {
-            let carried: Vec<_> = initial.iter().map(|&first| (b.var(first.ty()), first)).collect();
-            let state: Vec<_> = carried.iter().map(|pair| pair.0).collect();
-            b.repeat(index, start.like(0), end, &carried, b.region(|| body(&state)))
-        };
-        let (number, step) = (b.var(Scalar::I32).named("chunk"), b.var(Scalar::I32).named("step"));
-        repeat(number, chunks, &rewriter.values(&each.initial), &|state| {
-            let (first, whole) = (start + number * count, start.like(count));
-            let is_even = (trips & (count - 1)).as_int() == Some(0);
-            let length = if is_even { whole } else { (end - first).cast(Scalar::U32).min(count).cast(Scalar::I32) };
-            self.stage(rewriter, stage, Some((Chunk { counter: each.index, first, missing: whole - length }, step)));
-            repeat(step, length, state, &|state| iteration(rewriter, each, first + step, state))
-        })
+        let chunks = ((end.max(start) - start).cast(Scalar::U32) / count).cast(Scalar::I32);
+        let (zero, [number, step]) = (start.like(0), ["chunk", "step"].map(|name| b.var(Scalar::I32).named(name)));
+        let state = repeat(number, zero, chunks, &rewriter.values(&each.initial), |state| {
+            let first = start + number * count;
+            self.stage(rewriter, stage, Some(Chunk { counter: each.index, first, step }));
+            repeat(step, zero, start.like(count), state, |state| iteration(rewriter, each, first + step, state))
+        });
+        let lookups = stage.tables.iter().flat_map(|(table, _)| &table.lookups);
+        lookups.for_each(|lookup| _ = self.sources.borrow_mut().remove(&lookup.load));
+        let (index, done) = (b.var(Scalar::I32), start + chunks * count);
+        if done.value() == end.value() {
+            return state;
+        }
+        repeat(index, done, end, &state, |state| iteration(rewriter, each, index, state))
     }
 }

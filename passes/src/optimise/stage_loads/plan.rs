@@ -7,12 +7,15 @@ use sylvite_ir::{Loop, Op, Place, Region, Stmt, StmtId, Value};
 
 use super::banks::layout;
 use super::reads::{Range, Survey};
-use super::table::{Table, tables};
+use super::stacks::tables;
+use super::table::Table;
 use super::walk::Vector;
 use crate::analysis::polynomials::Polynomials;
 
 /// The iterations of a loop that one filling may serve, most first.
 const CHUNKS: [u32; 6] = [128, 64, 32, 16, 8, 4];
+/// The most for a loop of unknown length, which gains nothing on the iterations left over.
+const SHORT_CHUNK: u32 = 16;
 
 /// The loads that a table must save each thread, to be worth the code that fills it.
 const MIN_TABLE_SAVING: u64 = 4;
@@ -69,28 +72,31 @@ impl Planner<'_> {
                     }
                 }
                 Stmt::For(each) if survey.is_uniform(each.start) && survey.is_uniform(each.end) => {
-                    self.chunks(id, each);
-                    self.region(&each.body, true);
+                    match self.chunks(each) {
+                        Some((tables, count)) => self.take(id, tables, Some(count), true),
+                        None => self.region(&each.body, true),
+                    }
                 }
                 _ => {}
             }
         }
     }
 
-    /// Plans a loop that is too long for one filling, in the longest chunks that save the most.
-    fn chunks(&mut self, id: StmtId, each: &Loop) {
-        let trips = self.survey.range_of(each).map_or(u32::MAX, |range| range.count);
+    /// For a loop that is too long for one filling, the tables and the length of the chunks that save the most.
+    fn chunks(&mut self, each: &Loop) -> Option<(Vec<Table>, u32)> {
+        let known = self.survey.range_of(each).map(|range| range.count);
         let (mut most, mut best) = (0, None);
-        for count in CHUNKS.into_iter().filter(|&count| count < trips) {
+        for longest in CHUNKS.into_iter().filter(|&count| count < known.unwrap_or(SHORT_CHUNK + 1)) {
+            // Iterations that are left over need a second copy of the loop.
+            let is_even = |count: &u32| known.is_some_and(|trips| trips % count == 0);
+            let count = (longest / 2 + 1..=longest).rfind(is_even).unwrap_or(longest);
             let tables = self.choose(&each.body, Some(Range { counter: each.index, start: 0, count }));
-            let saving = self.saving(&tables).saturating_mul((CHUNKS[0] / count).into());
+            let saving = self.saving(&tables).saturating_mul((known.unwrap_or(SHORT_CHUNK) / count).into());
             if saving > most {
                 (most, best) = (saving, Some((tables, count)));
             }
         }
-        if let Some((tables, count)) = best {
-            self.take(id, tables, Some(count), true);
-        }
+        best
     }
 
     /// The tables for a region, or for a chunk of its loop, that save the most for their size. None, if that is too little.

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 use sylvite_ir::{Axis, Kernel, Loop, MemoryId, Node, Op, Region, Scalar, Space, Stmt, StmtId, Value, ValueMap};
 
+use crate::analysis::MAX_THREADS;
 use crate::analysis::addresses::storage;
 
 /// An index with more counters or deeper than this is left alone, which keeps the analysis linear and shallow.
@@ -48,9 +49,10 @@ pub struct Survey<'k> {
 }
 
 impl<'k> Survey<'k> {
-    /// `None` if the host chooses the number of threads.
+    /// `None` if the host chooses the number of threads, or Direct3D cannot launch it.
     pub fn of(kernel: &'k Kernel, may_alias: bool) -> Option<Survey<'k>> {
-        let threads = kernel.grid.threads.iter().try_fold(1u32, |total, each| total.checked_mul(each.fixed()?))?;
+        let threads = kernel.grid.threads.iter().try_fold(1u32, |total, each| total.checked_mul(each.fixed()?));
+        let threads = threads.filter(|threads| (1..=MAX_THREADS).contains(threads))?;
         let is_axis = |axis| move |&value: &Value| kernel[value] == Node::ThreadId(axis);
         let ids = Axis::ALL.into_iter().filter_map(|axis| Some((axis, kernel.values().find(is_axis(axis))?)));
         let thread_range = |(axis, counter): (Axis, Value)| {
