@@ -123,6 +123,16 @@ fn reflection_follows_the_runtime() {
 }
 
 #[test]
+fn native_bindings_give_words_a_structured_view_that_takes_any_atomic() {
+    let text = "syl 1 kernel k(src: buffer<f32>, total: buffer<f32>, out: buffer<f32>) {
+        for x in threads.x(8)
+        atomic total[0] with old { yield old * 0.5 + f32(x) }
+        out[x] = src[x] }";
+    let buffers = &reflect(text, &["--bindings", "native"])["kernels"][0]["buffers"];
+    assert_eq!(column(buffers, "view"), json!(["structured", "structured", "structured"]));
+}
+
+#[test]
 fn native_bindings_fill_constant_buffers_smallest_first() {
     let text = "syl 1 kernel k(large: buffer<f32>[16000], src: buffer<f32>[64], taps: buffer<f32>[400], out: buffer<f32>, n: i32) {
         for x in threads.x(8)

@@ -40,8 +40,7 @@ pub fn choose(kernel: &Kernel, options: &Options, written: &FxHashSet<MemoryId>)
             Space::Texture(_) => (View::Texture, 'u'),
             _ if constant.contains(&id) => (View::Constant, 'b'),
             _ if dense.contains(&id) => (View::Raw, 't'),
-            // A typed store is no slower than a structured one, and is faster where threads store a few elements apart.
-            _ if native && memory.host.bits() >= 32 && !written.contains(&id) => (View::Structured, class),
+            _ if native && memory.host.bits() >= 32 => (View::Structured, class),
             _ => (View::Typed, class),
         };
         (id, view)
