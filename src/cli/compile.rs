@@ -32,7 +32,7 @@ impl CompileArgs {
     /// Compiles kernels that were read from `source`.
     pub fn compile(&self, compiler: &Compiler, source: &Source, kernels: &[Kernel]) -> Result<Module, Failure> {
         let (compiler, history) = self.resume(compiler, source);
-        if kernels.len() > 1 {
+        if kernels.len() > 1 && std::env::var_os("RAYON_NUM_THREADS").is_none() {
             // Starting a thread for each core of a large machine would take longer than most modules do.
             let threads = std::thread::available_parallelism().map_or(1, usize::from).min(kernels.len());
             _ = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();

@@ -73,6 +73,7 @@ impl Merge {
             let (memory, index) = (here.memory, polynomials.get(here.index()));
             let entry = merge.leaders.entry((memory, index.plus(&polynomials.get(there.index()), -1)));
             let (leader, [leading, _]) = (entry.index(), *entry.or_insert([here.index(), there.index()]));
+            // It is the same polynomial in both arms, so its factors are defined outside them.
             let distance = index.plus(&polynomials.get(leading), -1);
             merge.loads.push(Merged { result: results[position], memory, leader, distance });
             merge.gone.extend([a, b]);

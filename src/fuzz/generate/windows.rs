@@ -2,7 +2,7 @@
 //!
 //! Their buffer ends at the first and the last element that is loaded, so a load that strays is a fault.
 
-use sylvite_ir::{Axis, Expr, Place, Scalar, Space};
+use sylvite_ir::{Axis, Expr, MemoryId, Place, Scalar, Space};
 
 use super::Generator;
 use super::idioms::ENOUGH_MEMORIES;
@@ -16,17 +16,27 @@ struct Bounded<'b> {
 }
 
 impl<'b> Bounded<'b> {
-    fn exactly(value: Expr<'b>, number: i32) -> Bounded<'b> {
-        Bounded { value, lowest: number, highest: number }
-    }
-
     /// `self + other * step`, for a step that does not vary.
     fn plus(self, other: Bounded<'b>, step: Bounded<'b>) -> Bounded<'b> {
         let [a, b] = [other.lowest, other.highest].map(|end| end * step.lowest);
         let value = self.value + other.value * step.value;
         Bounded { value, lowest: self.lowest + a.min(b), highest: self.highest + a.max(b) }
     }
+
+    fn clamped(self, lowest: i32, highest: i32) -> Bounded<'b> {
+        let value = self.value.min(highest).max(lowest);
+        Bounded { value, lowest: self.lowest.clamp(lowest, highest), highest: self.highest.clamp(lowest, highest) }
+    }
 }
+
+/// A load, which only the first threads on each axis may make.
+struct Tap<'b> {
+    index: Bounded<'b>,
+    threads: [u32; 3],
+}
+
+/// A loop's variable and its bounds.
+type Level<'b> = [Expr<'b>; 3];
 
 impl<'b> Generator<'b> {
     /// A nest of loops that accumulates a few taps, which move with the loops and with the thread.
@@ -35,71 +45,95 @@ impl<'b> Generator<'b> {
             return self.load();
         }
         let (b, dice) = (self.b, self.dice);
-        let number = |number: i32| Bounded::exactly(b.int(Scalar::I32, number), number);
-        let (width, margin) = (self.perhaps_argument(dice.pick(&[7, 24, 50])), number(dice.pick(&[0, 0, 2])));
-        let row = width.plus(margin, number(1));
+        let number = |number: i32| Bounded { value: b.int(Scalar::I32, number), lowest: number, highest: number };
+        let row = self.perhaps_argument(dice.pick(&[7, 24, 50])).plus(number(dice.pick(&[0, 0, 2])), number(1));
         let step = || number(0).plus(dice.pick(&[number(1), number(1), row]), number(dice.pick(&[1, 1, 1, -1, 2])));
 
-        let (mut at, mut is_inside) = (number(0), b.constant(true));
-        for axis in Axis::ALL {
-            let (id, mut last) = (b.thread_id(axis), self.inputs.threads[axis as usize] as i32 - 1);
-            if last > 1 && dice.one_in(6) {
-                (is_inside, last) = (is_inside & id.lt(last), last - 1);
-            }
-            if last > 0 && !dice.one_in(3) {
-                let (value, highest) = if dice.one_in(5) { (id.min(last - 1), last - 1) } else { (id, last) };
-                at = at.plus(Bounded { value, lowest: 0, highest }, step());
-            }
-        }
-        let mut loops = Vec::new();
+        let (mut corner, mut loops) = (number(0), Vec::new());
         for counts in [&[1, 3, 5, 16, 24, 37][..], &[2, 3, 4]].into_iter().take(dice.pick(&[1, 1, 2])) {
             let (index, start, count) = (b.var(Scalar::I32).named("r"), dice.pick(&[0, 0, -2, 3]), dice.pick(counts));
-            at = at.plus(Bounded { value: index, lowest: start, highest: start + count - 1 }, step());
-            loops.push((index, index.like(start), self.perhaps_argument(count as u32).value + start));
+            corner = corner.plus(Bounded { value: index, lowest: start, highest: start + count - 1 }, step());
+            loops.push([index, index.like(start), self.perhaps_argument(count as u32).value + start]);
         }
-        if dice.one_in(4) {
-            let (lowest, highest) = (at.lowest + 1, (at.highest - 2).max(at.lowest + 1));
-            at = Bounded { value: at.value.min(highest).max(lowest), lowest, highest };
-        }
-        let mut taps = vec![at];
-        for _ in 0..dice.below(3) {
-            let (is_even, step) = (!dice.one_in(4), step());
-            let mut offset = |k: u32| if is_even { number(k as i32) } else { self.perhaps_argument(k * k) };
-            let offsets: Vec<_> = (0..dice.pick(&[2, 3])).map(&mut offset).collect();
-            taps = offsets.iter().flat_map(|&k| taps.iter().map(move |tap| tap.plus(k, step))).collect();
-        }
-        if taps.len() > 1 && dice.one_in(5) {
-            taps.remove(dice.pick(&[0, taps.len() / 2, taps.len() - 1]));
-        }
-
-        let (lowest, highest) =
-            taps.iter().fold((i32::MAX, i32::MIN), |it, tap| (it.0.min(tap.lowest), it.1.max(tap.highest)));
-        let ty = self.passable(self.scalar(), Space::Buffer);
-        let input = self.allocate(Space::Buffer, Some(ty), (highest - lowest + 1) as u32, false);
-        let places: Vec<Place> = taps.iter().map(|tap| Place::new(input, tap.value - lowest)).collect();
-        let initial = self.value(ty, 0);
-        let total = || vec![self.sum_over(&loops, &places, initial)];
-        let totals = match is_inside.as_int() {
-            Some(_) => total(),
-            None => b.branch(is_inside, b.region(total), b.region(|| vec![initial])),
+        let moves = Axis::ALL.map(|_| (if dice.one_in(3) { number(0) } else { step() }, dice.one_in(5)));
+        let edges = dice.one_in(3).then_some((corner.lowest + 1, corner.highest + 1));
+        let centre = |threads: [u32; 3]| {
+            let moved =
+                Axis::ALL.into_iter().zip(moves).zip(threads).fold(corner, |at, ((axis, (step, is_bent)), count)| {
+                    let id = Bounded { value: b.thread_id(axis), lowest: 0, highest: count as i32 - 1 };
+                    at.plus(if is_bent { id.clamped(0, 1) } else { id }, step)
+                });
+            edges.map_or(moved, |(lowest, highest)| moved.clamped(lowest, highest))
         };
-        self.pool.extend(totals);
+
+        let mut offsets = vec![number(0)];
+        for _ in 0..dice.below(3) {
+            let (is_even, step) = (!dice.one_in(3), step());
+            let mut distance = |k: u32| if is_even { number(k as i32) } else { self.perhaps_argument(k * k) };
+            let distances: Vec<_> = (0..dice.pick(&[2, 3])).map(&mut distance).collect();
+            offsets = distances.iter().flat_map(|&k| offsets.iter().map(move |at| at.plus(k, step))).collect();
+        }
+        if offsets.len() > 1 && dice.one_in(5) {
+            offsets.remove(dice.pick(&[0, offsets.len() / 2, offsets.len() - 1]));
+        }
+        let fewer = |all: [u32; 3]| all.map(|count| if dice.one_in(2) { 1 + dice.below(count) } else { count });
+        let (all, taps_differ) = (self.inputs.threads, dice.one_in(3));
+        let outer = if dice.one_in(6) { fewer(all) } else { all };
+        let tap = |offset| {
+            let threads = if taps_differ { fewer(outer) } else { outer };
+            Tap { index: centre(threads).plus(offset, number(1)), threads }
+        };
+        let mut taps: Vec<Tap> = offsets.into_iter().map(tap).collect();
+
+        let lowest = taps.iter().map(|tap| tap.index.lowest).min().unwrap_or(0);
+        taps.iter_mut().for_each(|tap| tap.index = tap.index.plus(number(-lowest), number(1)));
+        let length = taps.iter().map(|tap| tap.index.highest as u32 + 1).max().unwrap_or(1);
+        let ty = self.passable(self.scalar(), Space::Buffer);
+        let (input, initial) = (self.allocate(Space::Buffer, Some(ty), length, false), self.value(ty, 0));
+        let total = self.for_threads(outer, all, initial, || self.sum_over(&loops, input, &taps, outer, initial));
+        self.pool.push(total);
     }
 
-    fn sum_over(&self, loops: &[(Expr<'b>, Expr<'b>, Expr<'b>)], places: &[Place], initial: Expr<'b>) -> Expr<'b> {
+    /// The sum of the taps over a nest of loops that these threads run.
+    fn sum_over(
+        &self,
+        loops: &[Level<'b>],
+        input: MemoryId,
+        taps: &[Tap<'b>],
+        threads: [u32; 3],
+        initial: Expr<'b>,
+    ) -> Expr<'b> {
         let b = self.b;
-        let Some((&(index, start, end), inner)) = loops.split_first() else {
-            return places
-                .iter()
-                .fold(initial, |total, place| self.combine(total, b.load(place.clone(), total.scalar())));
+        let Some((&[index, start, end], inner)) = loops.split_first() else {
+            let load = |tap: &Tap| b.load(Place::new(input, tap.index.value), initial.scalar());
+            let add =
+                |total, tap: &Tap| self.combine(total, self.for_threads(tap.threads, threads, initial, || load(tap)));
+            return taps.iter().fold(initial, add);
         };
         let carried = b.var(initial.ty());
-        b.repeat(index, start, end, &[(carried, initial)], b.region(|| vec![self.sum_over(inner, places, carried)]))[0]
+        let body = b.region(|| vec![self.sum_over(inner, input, taps, threads, carried)]);
+        b.repeat(index, start, end, &[(carried, initial)], body)[0]
+    }
+
+    /// What `build` gives for `some` of the threads that are `here`, and `otherwise` for the rest.
+    fn for_threads(
+        &self,
+        some: [u32; 3],
+        here: [u32; 3],
+        otherwise: Expr<'b>,
+        build: impl FnOnce() -> Expr<'b>,
+    ) -> Expr<'b> {
+        let b = self.b;
+        let limited = Axis::ALL.into_iter().filter(|&axis| some[axis as usize] < here[axis as usize]);
+        match limited.map(|axis| b.thread_id(axis).lt(some[axis as usize])).reduce(|all, test| all & test) {
+            Some(test) => b.branch(test, b.region(|| vec![build()]), b.region(|| vec![otherwise]))[0],
+            None => build(),
+        }
     }
 
     fn perhaps_argument(&mut self, number: u32) -> Bounded<'b> {
         let name = format!("size{}", self.b.kernel().params.len());
         let value = if self.dice.one_in(2) { self.argument(name, number) } else { self.b.int(Scalar::I32, number) };
-        Bounded::exactly(value, number as i32)
+        Bounded { value, lowest: number as i32, highest: number as i32 }
     }
 }

@@ -2,6 +2,7 @@
 // lets the program start while Halide is still finding the kernels.
 #pragma once
 
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -24,8 +25,10 @@ public:
         int ends[2];
         int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? errno : 0;
         if (!error) {
-            socket = ends[0];
-            error = start(module_command("-", target, options), ends[1]);
+            // If a standard stream is closed, what Halide prints must not end up among the kernels.
+            socket = fcntl(ends[0], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+            error = socket < 0 ? errno : start(module_command("-", target, options), ends[1]);
+            close(ends[0]);
             close(ends[1]);
         }
         if (error) failure = cannot_run(options, error);

@@ -57,6 +57,7 @@ impl<'b> Filling<'_, 'b> {
 
         let (mut coordinates, mut rest, mut position, mut unpadded) = (Vec::new(), entry, entry, 1);
         for (dimension, &(_, extent)) in table.dimensions.iter().enumerate() {
+            // Padding a dimension puts a gap before each of its slices but the first, and `rest` counts those so far.
             position = position + rest * (self.layout[dimension] - unpadded) as i32;
             unpadded = self.layout[dimension] * i64::from(extent);
             coordinates.push(if dimension + 1 < table.dimensions.len() { rest % extent } else { rest });
@@ -76,10 +77,13 @@ impl<'b> Filling<'_, 'b> {
         let offsets =
             (0..coordinates.len()).map(|dimension| slide.map_or(zero, |(first, step)| first * step[dimension] as i32));
         let invariant = |polynomial: &Polynomial| polynomial.added_to(zero, |value| self.rewriter.value(value));
-        let (mut origin, mut moves) = (invariant(&table.origins[0]), Vec::new());
+        let (mut origin, mut shifts, mut moves) = (invariant(&table.origins[0]), Vec::new(), Vec::new());
         for (((along, _), coordinate), offset) in table.dimensions.iter().zip(coordinates).zip(offsets) {
             match along {
-                Along::Stride(part, stride) => moves.push((*part, invariant(stride), [offset, coordinate])),
+                Along::Stride(part, stride) => {
+                    shifts.push((*part, invariant(stride) * offset));
+                    moves.push((*part, invariant(stride) * coordinate));
+                }
                 Along::Origins => {
                     for (level, other) in (0u32..).zip(&table.origins).skip(1) {
                         origin = coordinate.eq(level).select(invariant(other), origin);
@@ -87,10 +91,10 @@ impl<'b> Filling<'_, 'b> {
                 }
             }
         }
-        // The offsets go first, since they are the same in every round.
+        // The chunk's shifts go first, since they are the same in every round.
         let moved = |wanted: Part, start: Expr<'b>| {
-            let own = |which: usize| moves.iter().filter(move |it| it.0 == wanted).map(move |it| it.1 * it.2[which]);
-            own(0).chain(own(1)).fold(start, |total, distance| total + distance)
+            let own = shifts.iter().chain(&moves).filter(|(part, _)| *part == wanted);
+            own.fold(start, |total, &(_, distance)| total + distance)
         };
         let mut known =
             table.keys.iter().map(|(key, start)| (*key, moved(Part::Key(*key), invariant(start)))).collect();

@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 pub type Steps = SmallVec<[(i64, u32); 4]>;
 
 /// Every number that is reached from some start by its steps, in order. `None` if there are more than `limit`.
-pub fn reach(walks: impl Iterator<Item = (i64, Steps)>, limit: usize) -> Option<Vec<i64>> {
+pub fn reach(sweeps: impl Iterator<Item = (i64, Steps)>, limit: usize) -> Option<Vec<i64>> {
     let mut starts: IndexMap<Steps, Vec<i64>, FxBuildHasher> = IndexMap::default();
-    walks.for_each(|(start, steps)| starts.entry(steps).or_default().push(start));
+    sweeps.for_each(|(start, steps)| starts.entry(steps).or_default().push(start));
     let settled = |mut set: Vec<i64>| {
         // The stable sort merges runs, and these are two.
         set.sort();

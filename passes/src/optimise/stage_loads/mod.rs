@@ -1,5 +1,11 @@
 //! From the loads that a block is sure to make ([`reads`]), through the form of each index ([`walk`]) and the boxes that
 //! they cover ([`table`], [`stacks`]), to a choice of tables ([`plan`]) and the code that fills them ([`fill`]).
+//!
+//! Take `src[clamp(first + x + i) + (y + 2) * stride]`, where `x` and `y` are thread ids and `i` is a loop's index. Those
+//! three are *counters*. The clamp is the *bent* term, and `first + x + i` its *key*. The rest is a *line*, which starts
+//! at `2 * stride` and takes a step of `stride` with `y`. The *table* has a dimension for the key and one for the stride,
+//! and the load's *lookup* is at `(x + i, y)`. Filling an entry evaluates the same formula on its coordinates, so the
+//! result is exact however the arithmetic wraps.
 
 mod banks;
 mod fill;

@@ -5,7 +5,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::reads::{Read, Survey};
 use super::table::{Along, Part, Table};
-use super::walk::{Strides, Walker};
+use super::walk::{Strides, Walk, Walker};
 use crate::analysis::polynomials::{Polynomial, Polynomials};
 
 /// A box must be read this many times over.
@@ -17,7 +17,10 @@ const MAX_STACKED: usize = 16;
 pub fn tables<'k>(survey: &Survey<'k>, polynomials: &mut Polynomials<'k>, reads: &[Read], limit: usize) -> Vec<Table> {
     let walks = reads.iter().map(|read| Walker { survey, polynomials, read }.walk());
     let mut boxes = Vec::new();
-    for alike in grouped(walks, |walk| (walk.read.memory, walk.bent.clone())) {
+    // Walks share a box only if one formula, on the same keys, gives all their indices: they differ by whole strides.
+    let formula =
+        |walk: &Walk| (walk.read.memory, walk.bent.clone(), walk.keys.iter().map(|it| it.0).collect::<Vec<_>>());
+    for alike in grouped(walks, formula) {
         let strides = Strides::of(&alike);
         let near = grouped(alike.into_iter(), |walk| strides.divide(&walk.line.start).1);
         boxes.extend(near.filter_map(|walks| Table::of(&walks, &strides, limit)));
@@ -25,7 +28,9 @@ pub fn tables<'k>(survey: &Survey<'k>, polynomials: &mut Polynomials<'k>, reads:
     boxes.retain(|table| table.times >= MIN_REUSE * table.entries() as u64);
 
     let mut stacks: Vec<Table> = Vec::new();
-    for mut alike in grouped(boxes.into_iter(), |table| (table.memory, table.bent.clone(), table.dimensions.clone())) {
+    // The boxes of a stack differ in their origins alone.
+    let shape = |table: &Table| (table.memory, table.bent.clone(), table.keys.clone(), table.dimensions.clone());
+    for mut alike in grouped(boxes.into_iter(), shape) {
         let height = MAX_STACKED.min(limit / alike[0].entries());
         // Evenly spaced origins then come in order, whatever the order of their loads.
         alike.sort_by_cached_key(|table| table.origins[0].terms().iter().map(|term| i64::from(term.1)).sum::<i64>());

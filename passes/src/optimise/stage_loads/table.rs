@@ -56,25 +56,29 @@ impl Table {
         };
         // Neighbouring threads should fill neighbouring elements, so the long strides come last. The threads' own
         // are outermost, where padding costs least.
-        for axis in (unit..=unit + first.keys.len()).chain((0..unit).rev()) {
-            let walks = placed.iter().map(|lookup| lookup.projected(|vector| vector[axis])).collect();
-            table.add_axis(axis.checked_sub(unit + 1), &strides.0[axis.min(unit)], walks, limit)?;
+        let along = |axis: usize| placed.iter().map(|lookup| lookup.projected(|vector| vector[axis])).collect();
+        table.add_axis(None, &strides.0[unit], along(unit), limit)?;
+        for key in 0..first.keys.len() {
+            table.add_axis(Some(key), &strides.0[unit], along(strides.0.len() + key), limit)?;
+        }
+        for axis in (0..unit).rev() {
+            table.add_axis(None, &strides.0[axis], along(axis), limit)?;
         }
         let entries = table.dimensions.iter().try_fold(1usize, |all, it| all.checked_mul(it.1 as usize))?;
         (entries <= limit && table.covered()? == entries).then_some(table)
     }
 
-    /// Adds the dimensions that the lookups' walks make along one stride, of the index or of the key with this number.
+    /// Adds the dimensions that the lookups sweep out along one stride, of the index or of the key with this number.
     fn add_axis(
         &mut self,
         key: Option<usize>,
         stride: &Polynomial,
-        walks: Vec<(i64, Steps)>,
+        sweeps: Vec<(i64, Steps)>,
         limit: usize,
     ) -> Option<()> {
-        let reached = reach(walks.iter().cloned(), limit)?;
+        let reached = reach(sweeps.iter().cloned(), limit)?;
         let found = dimensions(&reached);
-        for (lookup, (start, steps)) in self.lookups.iter_mut().zip(walks) {
+        for (lookup, (start, steps)) in self.lookups.iter_mut().zip(sweeps) {
             lookup.start.extend(digits(start - reached[0], &found)?);
             for ((_, vector), (step, _)) in lookup.steps.iter_mut().zip(steps) {
                 vector.extend(digits(step, &found)?);
