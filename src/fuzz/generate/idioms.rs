@@ -151,6 +151,26 @@ impl<'b> Generator<'b> {
         b.branch(*condition, then, b.region(|| vec![fill(self, places)]))[0]
     }
 
+    /// A branch whose arms each hand on an element of a buffer, which they may overwrite first.
+    pub fn overwriting_arms(&mut self) {
+        let Some(array) = self.array(|array| array.access == Access::Own && array.space == Space::Buffer) else {
+            return self.load();
+        };
+        let (b, ty) = (self.b, self.access_type(array));
+        let arm = || {
+            b.region(|| {
+                let place = self.place(array, ty.into());
+                let old = b.load(place.clone(), ty);
+                if self.dice.one_in(2) {
+                    b.store(place, self.value(ty, 1));
+                }
+                vec![old]
+            })
+        };
+        let results = b.branch(self.value(Scalar::Bool, 1), arm(), arm());
+        self.pool.extend(results);
+    }
+
     /// A choice between loaded values that the whole block makes alike, as Halide's between colour channels.
     pub fn channel_choice(&mut self) {
         let (dice, input) = (self.dice, self.arrays[0]);

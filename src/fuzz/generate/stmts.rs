@@ -28,6 +28,8 @@ impl<'b> Generator<'b> {
             25 => self.channel_choice(),
             26 if self.converged && self.dice.one_in(2) => self.relay(),
             27 if self.counters.len() < MAX_LOOP_DEPTH => self.window(),
+            28 if self.dice.one_in(2) => self.overwriting_arms(),
+            28 if self.counters.is_empty() => self.diagonal(),
             _ => self.pool.push(self.value(self.ty(), 2)),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Their buffer ends at the first and the last element that is loaded, so a load that strays is a fault.
 
-use sylvite_ir::{Axis, Expr, MemoryId, Place, Scalar, Space};
+use sylvite_ir::{Axis, Builder, Expr, MemoryId, Place, Scalar, Space};
 
 use super::Generator;
 use super::idioms::ENOUGH_MEMORIES;
@@ -16,6 +16,15 @@ struct Bounded<'b> {
 }
 
 impl<'b> Bounded<'b> {
+    fn constant(b: &'b Builder, number: i32) -> Bounded<'b> {
+        Bounded { value: b.int(Scalar::I32, number), lowest: number, highest: number }
+    }
+
+    /// A thread's id, among the first `count` on its axis.
+    fn thread_id(b: &'b Builder, axis: Axis, count: u32) -> Bounded<'b> {
+        Bounded { value: b.thread_id(axis), lowest: 0, highest: count as i32 - 1 }
+    }
+
     /// `self + other * step`, for a step that does not vary.
     fn plus(self, other: Bounded<'b>, step: Bounded<'b>) -> Bounded<'b> {
         let [a, b] = [other.lowest, other.highest].map(|end| end * step.lowest);
@@ -45,7 +54,7 @@ impl<'b> Generator<'b> {
             return self.load();
         }
         let (b, dice) = (self.b, self.dice);
-        let number = |number: i32| Bounded { value: b.int(Scalar::I32, number), lowest: number, highest: number };
+        let number = |number: i32| Bounded::constant(b, number);
         let row = self.perhaps_argument(dice.pick(&[7, 24, 50])).plus(number(dice.pick(&[0, 0, 2])), number(1));
         let step = || number(0).plus(dice.pick(&[number(1), number(1), row]), number(dice.pick(&[1, 1, 1, -1, 2])));
 
@@ -60,7 +69,7 @@ impl<'b> Generator<'b> {
         let centre = |threads: [u32; 3]| {
             let moved =
                 Axis::ALL.into_iter().zip(moves).zip(threads).fold(corner, |at, ((axis, (step, is_bent)), count)| {
-                    let id = Bounded { value: b.thread_id(axis), lowest: 0, highest: count as i32 - 1 };
+                    let id = Bounded::thread_id(b, axis, count);
                     at.plus(if is_bent { id.clamped(0, 1) } else { id }, step)
                 });
             edges.map_or(moved, |(lowest, highest)| moved.clamped(lowest, highest))
@@ -83,14 +92,48 @@ impl<'b> Generator<'b> {
             let threads = if taps_differ { fewer(outer) } else { outer };
             Tap { index: centre(threads).plus(offset, number(1)), threads }
         };
-        let mut taps: Vec<Tap> = offsets.into_iter().map(tap).collect();
+        self.add_up(&loops, offsets.into_iter().map(tap).collect(), outer);
+    }
 
+    /// Taps along one clamped diagonal, each of which leaves out the last thread on another axis. They cover equally
+    /// much of it, from different starts.
+    pub fn diagonal(&mut self) {
+        let (b, dice, all) = (self.b, self.dice, self.inputs.threads);
+        let axes: Vec<Axis> = Axis::ALL.into_iter().filter(|&axis| all[axis as usize] > 1).collect();
+        if axes.len() < 2 || b.kernel().memories().count() >= ENOUGH_MEMORIES {
+            return self.load();
+        }
+        let number = |number: i32| Bounded::constant(b, number);
+        let (mut corner, mut loops) = (number(0), Vec::new());
+        for count in [dice.pick(&[8, 16]), dice.pick(&[3, 4])] {
+            let index = b.var(Scalar::I32).named("r");
+            corner = corner.plus(Bounded { value: index, lowest: 0, highest: count - 1 }, number(1));
+            loops.push([index, index.like(0), index.like(count)]);
+        }
+        let steps = Axis::ALL.map(|_| number(dice.pick(&[1, -1])));
+        let tap = |&short: &Axis| {
+            let mut threads = all;
+            threads[short as usize] -= 1;
+            let moved = axes.iter().fold(corner, |at, &axis| {
+                at.plus(Bounded::thread_id(b, axis, threads[axis as usize]), steps[axis as usize])
+            });
+            let offset = self.perhaps_argument(dice.below(30));
+            Tap { index: moved.clamped(0, corner.highest).plus(offset, number(1)), threads }
+        };
+        let taps = axes.iter().map(tap).collect();
+        self.add_up(&loops, taps, all);
+    }
+
+    /// Gives the taps a buffer that just holds them, and has the `outer` threads sum them over the loops.
+    fn add_up(&mut self, loops: &[Level<'b>], mut taps: Vec<Tap<'b>>, outer: [u32; 3]) {
+        let (b, all) = (self.b, self.inputs.threads);
+        let number = |number: i32| Bounded::constant(b, number);
         let lowest = taps.iter().map(|tap| tap.index.lowest).min().unwrap_or(0);
         taps.iter_mut().for_each(|tap| tap.index = tap.index.plus(number(-lowest), number(1)));
         let length = taps.iter().map(|tap| tap.index.highest as u32 + 1).max().unwrap_or(1);
         let ty = self.passable(self.scalar(), Space::Buffer);
         let (input, initial) = (self.allocate(Space::Buffer, Some(ty), length, false), self.value(ty, 0));
-        let total = self.for_threads(outer, all, initial, || self.sum_over(&loops, input, &taps, outer, initial));
+        let total = self.for_threads(outer, all, initial, || self.sum_over(loops, input, &taps, outer, initial));
         self.pool.push(total);
     }
 
