@@ -1,6 +1,6 @@
 //! The edits that the reducer tries.
 
-use sylvite_ir::{Expr, Extent, Op, Param, Rewrite, Rewriter, Site, Stmt, StmtId, Uniform, Value};
+use sylvite_ir::{Axis, Expr, Extent, Op, Param, Rewrite, Rewriter, Site, Stmt, StmtId, Uniform, Value};
 
 use super::case::Case;
 use super::observe::observe;
@@ -13,6 +13,7 @@ pub enum Edit {
     DefaultSetup,
     OneBlock,
     OneThread,
+    OneThreadOn(Axis),
     /// Removes a run of statements, given by their positions in program order. What they define becomes zero.
     Delete(usize, usize),
     /// Puts one of a statement's regions in its place.
@@ -20,6 +21,8 @@ pub enum Edit {
     /// Removes one result of a branch, which becomes zero, or one carried value of a loop, which keeps its first value.
     DropResult(StmtId, usize),
     DropPredicate(StmtId),
+    /// Stores an atomic's operand, or what its update makes of zero.
+    PlainStore(StmtId),
     /// Stores one lane of a vector.
     StoreLane(StmtId, u16),
     /// Replaces an operation by one of its operands.
@@ -59,6 +62,10 @@ pub fn apply(case: &Case, edit: Edit) -> Option<Case> {
         Edit::OneThread => {
             inputs.threads = [1; 3];
             kernel.grid.threads.iter_mut().for_each(|each| each.extent = Extent::Fixed(1));
+        }
+        Edit::OneThreadOn(axis) => {
+            inputs.threads[axis as usize] = 1;
+            kernel.grid.threads[axis as usize].extent = Extent::Fixed(1);
         }
         _ => {}
     }
@@ -149,6 +156,13 @@ impl Rewrite for Editor {
                         rewriter.bind(result, b.load(place.clone(), element));
                     }),
                 }
+            }
+            (Edit::PlainStore(target), &Stmt::Atomic { value, .. }, Some(place)) if target == id => {
+                b.store(rewriter.place(place), rewriter.value(value));
+            }
+            (Edit::PlainStore(target), Stmt::Update { old, body, .. }, Some(place)) if target == id => {
+                rewriter.bind(*old, b.int(rewriter.old.ty(*old), 0));
+                b.store(rewriter.place(place), rewriter.inline(body)[0]);
             }
             (Edit::StoreLane(target, lane), &Stmt::Store { value, .. }, Some(place)) if target == id => {
                 let mut place = rewriter.place(place);

@@ -3,7 +3,7 @@
 //! Each candidate is one edit away and valid IR. An edit may well make the kernel race or stray out of bounds; an
 //! oracle passes such a case, so the edit is not kept.
 
-use sylvite_ir::{Node, Op, Scalar, Stmt};
+use sylvite_ir::{Axis, Node, Op, Scalar, Stmt};
 
 use super::case::Case;
 use super::edit::{Edit, apply};
@@ -39,11 +39,16 @@ impl Case {
         let Case { kernel, inputs, setup } = self;
         let weight =
             |value| 4 * usize::from(kernel.ty(value).lanes) - 3 + 2 * usize::from(kernel.constant(value).is_none());
-        let stmts: usize = kernel.stmts().map(|(_, stmt)| 16 + stmt.operands().len() + 4 * stmt.results().len()).sum();
+        let stmts: usize = kernel.stmts().map(|(_, stmt)| stmt_weight(stmt)).sum();
         let launch = inputs.blocks.iter().chain(&inputs.threads).filter(|&&count| count != 1).count();
         let settings = setup.first_passes.len() + usize::from(*setup != Setup::default());
         kernel.values().map(weight).sum::<usize>() + stmts + kernel.params.len() + launch + settings
     }
+}
+
+fn stmt_weight(stmt: &Stmt) -> usize {
+    let is_atomic = matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. });
+    16 + stmt.operands().len() + 4 * stmt.results().len() + usize::from(is_atomic)
 }
 
 /// Runs of every length from `count` down to one, halving.
@@ -58,10 +63,12 @@ fn edits(case: &Case) -> Vec<Edit> {
     edits.extend(runs(case.setup.first_passes.len()).map(|(start, length)| Edit::DropPasses(start, length)));
     edits.extend(runs(kernel.stmts().count()).map(|(start, length)| Edit::Delete(start, length)));
     edits.extend([Edit::OneBlock, Edit::OneThread]);
+    edits.extend(Axis::ALL.map(Edit::OneThreadOn));
     for (id, stmt) in kernel.stmts() {
         match *stmt {
             Stmt::If { .. } => edits.extend([Edit::Inline(id, 0), Edit::Inline(id, 1)]),
             Stmt::For(_) => edits.push(Edit::Inline(id, 0)),
+            Stmt::Atomic { .. } | Stmt::Update { .. } => edits.push(Edit::PlainStore(id)),
             Stmt::Store { value, .. } if kernel.ty(value).is_vector() => {
                 edits.extend((0..kernel.ty(value).lanes).map(|lane| Edit::StoreLane(id, lane)));
             }

@@ -125,3 +125,19 @@ fn mistakes_are_explained() {
         assert!(actual == status && said.contains(words), "{line}: {said}");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn reduce_drops_a_thread_axis_and_makes_atomics_plain() {
+    let at = &Folder::new();
+    let kernel = "syl 1 kernel k(a: buffer<i32>, b: buffer<i32>) {
+        for y in threads.y(2) for x in threads.x(4)
+        atomic a[x + y * 4] with old { yield old * old + 1 }
+        atomic add(b[x], y)
+    }";
+    at.write("k.syl", kernel);
+    let needs = "grep -q threads.x $0 && grep -q 'a\\[' $0 && grep -q 'b\\[' $0 && exit 1; exit 0";
+    let (status, reduced) = sylvite(at, &["reduce", "k.syl", "--", "sh", "-c", needs]);
+    assert!(status == 0 && reduced.contains("threads.x"), "{reduced}");
+    assert!(!reduced.contains("threads.y") && !reduced.contains("atomic"), "{reduced}");
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plants each bug of bugs.toml, and checks that a two-minute campaign catches it and reduces it to under 20 lines.
+"""Plants each bug of bugs.toml, and checks that a two-minute campaign catches it and reduces it to a few lines.
 
 The bugs go into a copy of the tree, all at once and each behind an environment variable, so it is built only once and
 Sylvite's own source has no switch.
@@ -16,11 +16,13 @@ import tempfile
 import time
 import tomllib
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 SCRATCH = ROOT / "target" / "planted"
-MAX_LINES = 20
+# Unless the bug gives its own `lines`.
+MAX_LINES = 19
 
 SWITCH = """
 #[doc(hidden)]
@@ -31,7 +33,7 @@ pub fn planted(name: &str) -> bool {
 }
 """
 
-Bug = dict[str, str]
+Bug = dict[str, Any]
 
 
 def patched_sources(bugs: dict[str, Bug]) -> dict[str, str]:
@@ -112,9 +114,9 @@ def main() -> int:
         started = time.monotonic()
         found = campaign(sylvite, name, bugs[name])
         cases, cause, lines = found or (0, "MISSED", 0)
-        caught += found is not None and lines < MAX_LINES
+        caught += found is not None and lines <= bugs[name].get("lines", MAX_LINES)
         print(f"{name:32}{cases:7}{time.monotonic() - started:9.1f}{lines:7}  {cause}", flush=True)
-    print(f"{caught} of {len(names)} were caught and reduced to under {MAX_LINES} lines")
+    print(f"{caught} of {len(names)} were caught and reduced far enough")
     return caught != len(names)
 
 
