@@ -136,8 +136,8 @@ fn reduce_drops_a_thread_axis_and_makes_atomics_plain() {
         atomic add(b[x], y)
     }";
     at.write("k.syl", kernel);
-    let needs = "grep -q threads.x $0 && grep -q 'a\\[' $0 && grep -q 'b\\[' $0 && exit 1; exit 0";
+    let needs = "grep -qF 'threads.x(4)' $0 && grep -q 'a\\[' $0 && grep -q 'b\\[' $0 && exit 1; exit 0";
     let (status, reduced) = sylvite(at, &["reduce", "k.syl", "--", "sh", "-c", needs]);
-    assert!(status == 0 && reduced.contains("threads.x"), "{reduced}");
-    assert!(!reduced.contains("threads.y") && !reduced.contains("atomic"), "{reduced}");
+    assert!(status == 0 && reduced.contains("threads.x(4)"), "{reduced}");
+    assert!(!reduced.contains("threads.y(2)") && !reduced.contains("atomic"), "{reduced}");
 }
