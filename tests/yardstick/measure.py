@@ -31,8 +31,8 @@ LINK += [f"-Wl,--wrap=halide_d3d12compute_{name}" for name in ("initialize_kerne
 
 def isolated(step: Callable[[str, Path], None], name: str, folder: Path) -> None:
     """Runs a step in a child process, since Halide may abort, and keeps what it says in STEP.log."""
-    if os.fork():
-        os.wait()
+    if child := os.fork():
+        os.waitpid(child, 0)
         return
     log = os.open(folder / f"{step.__name__}.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(log, 1)
