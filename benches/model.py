@@ -30,7 +30,7 @@ class Launch(TypedDict):
 
 
 class Dispatch(TypedDict):
-    """A launch as Vulkan runs it: `PlannedLaunch` in src/device/replay.rs."""
+    """A launch as Vulkan runs it: `PlannedLaunch` in src/tools/device/replay.rs."""
 
     spirv: str
     entry: str

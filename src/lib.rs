@@ -15,27 +15,41 @@
 //! assert_eq!(module.reflection.kernels[0].threads, [Some(64), Some(1), Some(1)]);
 //! # Ok::<(), sylvite::ir::Error>(())
 //! ```
+//!
+//! # Cargo features
+//!
+//! The tools that are built on the compiler are all on by default. With `default-features = false`, the library is the
+//! compiler alone.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `validate` | The module `validate`, which compares two kernels on the interpreter |
+//! | `fuzz` | That, and the module `fuzz`, which generates and reduces kernels |
+//! | `cli` | Those, the module `cli` and the `sylvite` program |
 
-pub mod cli;
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "some internals serve the command line"))]
+
 pub mod codegen;
 mod compiler;
-mod device;
-mod execute;
-mod explore;
-pub mod fuzz;
 pub mod halide;
 mod hlsl;
-mod prove;
 pub mod reflect;
 mod runtime_limits;
 pub mod target;
-pub mod validate;
+mod tools;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/writing-a-pass.md")]
 struct Manual;
 
 pub use compiler::{Compiler, Module};
+#[cfg(feature = "cli")]
+pub use tools::cli;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use device::replay::replay;
+pub use tools::device::replay::replay;
+#[cfg(feature = "fuzz")]
+pub use tools::fuzz;
+#[cfg(feature = "validate")]
+pub use tools::validate;
 pub use {sylvite_ir as ir, sylvite_passes as passes};

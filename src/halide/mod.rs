@@ -19,7 +19,6 @@
 //! # Ok::<(), sylvite_ir::Error>(())
 //! ```
 
-pub(crate) mod adapter;
 mod element_types;
 mod host;
 mod known;

@@ -1,4 +1,4 @@
-"""FXC under Wine, through the host in src/device/fxc/host.cpp.
+"""FXC under Wine, through the host in src/tools/device/fxc/host.cpp.
 
 fxc --serve                                                     become the host
 fxc [/nologo] /T cs_5_1 /E ENTRY [/D NAME=VALUE]... [/Fc LISTING] FILE    as Microsoft's program

@@ -1,0 +1,197 @@
+//! `sylvite halide`, and the hidden subcommands that its C++ calls back.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs, io};
+
+use sylvite_ir::{Error, Kernel, print};
+use sylvite_passes::{Bindings, Registry};
+
+use super::compile::CompileArgs;
+use super::failure::{Failure, Source};
+use super::files;
+use crate::Compiler;
+use crate::halide::{self, HalideVersion};
+use crate::target::Target;
+use crate::tools::adapter;
+
+#[derive(clap::Args)]
+struct Options {
+    /// The Halide installation [default: that of the libHalide which the command loads]
+    #[arg(long, value_name = "DIR", env = "HALIDE_ROOT")]
+    halide_root: Option<OsString>,
+    /// Keep each kernel as DIR/ENTRY.syl, before any pass
+    #[arg(long, value_name = "DIR")]
+    save_ir: Option<PathBuf>,
+    #[command(flatten)]
+    args: CompileArgs,
+}
+
+impl Options {
+    /// Refuses the flags that would put code into Halide's output that its runtime cannot use.
+    fn compiler(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
+        let compiler = self.args.compiler(target, registry)?;
+        let flag = match compiler.options.bindings {
+            Bindings::Halide if self.args.settings.stop_after.is_none() => return Ok(compiler),
+            Bindings::Halide => "--stop-after",
+            _ => "--bindings native",
+        };
+        let error = Error::new(format!("Halide's runtime cannot run what `{flag}` gives"));
+        Err(error.with_help("keep the kernels with `--save-ir DIR`, and pass the flag to `sylvite compile`").into())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "The exit status is the command's.
+
+Examples:
+  sylvite halide -- python blur.py
+  sylvite halide --save-ir kernels -- ./generator -g blur -o . target=x86-64-windows-d3d12compute")]
+pub struct Halide {
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Halide {
+    pub fn run(&self, registry: &Registry) -> Result<ExitCode, Failure> {
+        // A mistake in the options is better found now than inside a long build.
+        self.options.compiler(&Target::default(), registry)?;
+        let here = env::current_dir().map_err(|error| Failure::new(format!("cannot find this folder: {error}")))?;
+        let given = env::args_os().skip(2).take_while(|word| word != "--");
+        let forwarded: Vec<OsString> = ["--relative-to".into(), here.into()].into_iter().chain(given).collect();
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        let root = self.options.halide_root.as_ref().filter(|root| !root.is_empty());
+        adapter::attach(&mut command, root.map(Path::new), &forwarded)?;
+        // Becoming the command passes on its signals as well as its status.
+        #[cfg(unix)]
+        let error = std::os::unix::process::CommandExt::exec(&mut command);
+        #[cfg(not(unix))]
+        let error = io::ErrorKind::Unsupported;
+        Err(Failure::new(format!("cannot run `{}`: {error}", self.command[0].display())))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  sylvite header > sylvite.h")]
+pub struct Header;
+
+impl Header {
+    pub fn run(&self) -> Result<(), Failure> {
+        files::print(&adapter::header())
+    }
+}
+
+/// Builds the adapter for a libHalide that has just been loaded.
+#[derive(clap::Args)]
+pub struct BuildAdapter {
+    library: PathBuf,
+    adapter: PathBuf,
+}
+
+impl BuildAdapter {
+    pub fn run(&self) -> Result<(), Failure> {
+        Ok(adapter::build_for(&self.library, &self.adapter)?)
+    }
+}
+
+/// Compiles FOLDER/kernels to FOLDER/hlsl, and writes diagnostics to FOLDER/messages for Halide to raise.
+///
+/// With `-` for the folder, standard input is a socket, which gets the two back, each ended by a NUL.
+#[derive(clap::Args)]
+pub struct CompileModule {
+    folder: PathBuf,
+    halide_target: String,
+    /// Where the options' paths start, since the command may have moved.
+    #[arg(long)]
+    relative_to: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl CompileModule {
+    pub fn run(&mut self, registry: &Registry) -> Result<(), Failure> {
+        let lost = |error: io::Error| Failure::new(format!("cannot find a folder: {error}"));
+        let folder = (self.folder != Path::new("-")).then(|| std::path::absolute(&self.folder));
+        let folder = folder.transpose().map_err(lost)?;
+        self.relative_to.iter().try_for_each(env::set_current_dir).map_err(lost)?;
+        let (kernels, mut messages) = (folder.as_ref().map_or("-".into(), |it| it.join("kernels")), String::new());
+        let hlsl = self.compile(&kernels, registry, &mut messages).unwrap_or_else(|failure| {
+            messages += &failure.plain();
+            String::new()
+        });
+        match folder {
+            Some(folder) => {
+                files::write(&folder.join("hlsl"), &hlsl).and(files::write(&folder.join("messages"), &messages))
+            }
+            None => answer(&[&hlsl, "\0", &messages, "\0"].concat())
+                .map_err(|error| Failure::new(format!("cannot answer Halide: {error}"))),
+        }
+    }
+
+    fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
+        // Only the shader model matters, and a newer Halide may have features that Sylvite has not heard of.
+        let features = self.halide_target.split('-').filter(|feature| feature.starts_with("hlsl_"));
+        let mut target = Target::default();
+        for extra in features
+            .filter_map(|feature| feature.parse::<Target>().ok())
+            .chain(self.options.args.settings.target.clone())
+        {
+            target.set_features(&extra.features().collect::<Vec<_>>(), true);
+        }
+        let compiler = self.options.compiler(&target, registry)?;
+        let Options { save_ir, args, .. } = &mut self.options;
+
+        let source = Source { name: "Halide's statement".into(), ..files::read_source(file)? };
+        let imported = halide::import(&source.text, Some(HalideVersion::V21)).map_err(|error| source.error(error))?;
+        warnings.extend(imported.warnings.iter().map(|warning| source.warning(warning).plain()));
+        if let Some(folder) = save_ir {
+            imported.kernels.iter().try_for_each(|kernel| save(folder, kernel))?;
+        }
+        if let Some(folder) = &mut args.watch.dump_dir {
+            *folder = new_numbered_folder(folder)?;
+        }
+        Ok(args.compile(&compiler, &source, &imported.kernels)?.hlsl)
+    }
+}
+
+/// Writes to the socket that is standard input. Standard output stays the user's.
+fn answer(text: &str) -> io::Result<()> {
+    #[cfg(unix)]
+    let socket = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
+    #[cfg(windows)]
+    let socket = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
+    fs::File::from(socket).write_all(text.as_bytes())
+}
+
+/// Pipelines reuse kernel names, and may compile at the same time. None may replace another's file.
+fn save(folder: &Path, kernel: &Kernel) -> Result<(), Failure> {
+    let (stem, text) = (files::stem_for(&kernel.name), print([kernel]));
+    files::make_folder(folder)?;
+    for number in 1.. {
+        let path = folder.join(if number == 1 { format!("{stem}.syl") } else { format!("{stem}-{number}.syl") });
+        if files::write_new(&path, &text)? || fs::read_to_string(&path).is_ok_and(|saved| saved == text) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn new_numbered_folder(parent: &Path) -> Result<PathBuf, Failure> {
+    files::make_folder(parent)?;
+    let mut number = 1;
+    loop {
+        let folder = parent.join(number.to_string());
+        match fs::create_dir(&folder) {
+            Ok(()) => return Ok(folder),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            Err(error) => return Err(Failure::new(format!("cannot create {}: {error}", folder.display()))),
+        }
+    }
+}

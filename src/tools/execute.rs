@@ -1,0 +1,129 @@
+//! Running a compiled kernel on a real device, with the interpreter's inputs and outputs.
+
+use sylvite_ir::interp::{self, Dispatch};
+use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space};
+use sylvite_passes::Bindings;
+
+use crate::reflect::{BufferInfo, View};
+use crate::tools::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, Shader, Vulkan};
+use crate::{Compiler, Module};
+
+/// Older DXC has no SPIR-V for these functions. The macros differ from them only in the payload of a NaN.
+const HALF_BITS: [(&str, &str); 3] = [
+    ("asfloat16(x)", "float16_t(f16tof32(uint(uint16_t(x))))"),
+    ("asuint16(x)", "uint16_t(f32tof16(float(x)))"),
+    ("asint16(x)", "int16_t(f32tof16(float(x)))"),
+];
+
+/// A shader compiler and something that runs its output.
+#[derive(Clone, Copy)]
+pub enum Backend<'t> {
+    Vulkan(&'t Dxc, &'t Vulkan),
+    Direct3d(&'t Fxc),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Compile(#[from] sylvite_ir::Error),
+    #[error(transparent)]
+    Device(#[from] device::Error),
+}
+
+/// A kernel compiled for one dispatch.
+pub struct Prepared {
+    pub module: Module,
+    threads: [u32; 3],
+    shared_bytes: u32,
+    launch: Launch,
+}
+
+impl Prepared {
+    pub fn new(compiler: &Compiler, kernel: &Kernel, dispatch: &Dispatch) -> Result<Prepared, Error> {
+        crate::runtime_limits::check_signature(kernel, &compiler.options)?;
+        let lowered = compiler.lower(std::slice::from_ref(kernel), &|_, _| Ok(()))?;
+        let module = compiler.print(&lowered)?;
+        let (lowered, info) = (&lowered[0], &module.reflection.kernels[0]);
+        let dynamic = lowered.memories().filter(|(_, memory)| matches!(memory.size, Size::Dynamic(_)));
+        let lengths = interp::allocation_lengths(lowered, dispatch)?;
+        let shared_bytes = dynamic.map(|(id, _)| lengths[&id].saturating_mul(4)).sum();
+        if u64::from(shared_bytes) > sylvite_passes::MAX_SHARED_BYTES {
+            return Err(
+                device::Error::BadLaunch(format!("these scalars need {shared_bytes} bytes of shared memory")).into()
+            );
+        }
+        let mut constants = Vec::new();
+        for constant in &info.constants {
+            let value = dispatch.scalars[&constant.name];
+            let extended = if value.ty().is_float() { value } else { Const::int(Scalar::I64, value.as_int()) };
+            constants.resize(constant.offset as usize, 0);
+            constants.extend(extended.bytes().take(constant.bytes as usize));
+        }
+        let resources = info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
+        let launch = Launch { groups: dispatch.blocks, constants, resources };
+        Ok(Prepared { module, threads: dispatch.threads, shared_bytes, launch })
+    }
+
+    /// The source, with the macros that Halide's runtime would define.
+    pub fn shader(&self) -> Shader<'_> {
+        Shader::new(&self.module.hlsl, &self.module.reflection.kernels[0].entry)
+            .with_runtime_macros(self.threads, self.shared_bytes)
+    }
+
+    /// The profile and flags for DXC.
+    pub fn dxc_settings(&self) -> (&str, &'static [&'static str]) {
+        let profile = self.module.reflection.profile.as_str().max("cs_6_0");
+        (profile, if profile >= "cs_6_2" { &["-enable-16bit-types"] } else { &[] })
+    }
+}
+
+/// Compiles and runs a kernel, leaving its results in the dispatch's buffers.
+pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backend: Backend) -> Result<(), Error> {
+    let mut compiler = compiler.clone();
+    // SPIR-V has no exchange on a typed float view.
+    for memory in float_atomics(kernel).filter(|_| matches!(backend, Backend::Vulkan(..))) {
+        if memory.space != Space::Buffer {
+            let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
+            return Err(device::Error::BadLaunch(why).into());
+        }
+        compiler.options.bindings = Bindings::Native;
+    }
+    let prepared = Prepared::new(&compiler, kernel, dispatch)?;
+    let (mut shader, (profile, flags)) = (prepared.shader(), prepared.dxc_settings());
+    let contents = match backend {
+        Backend::Vulkan(dxc, vulkan) => {
+            shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
+            vulkan.run(&dxc.spirv(&shader, profile, flags)?, shader.entry, &prepared.launch)?
+        }
+        Backend::Direct3d(fxc) => fxc.run(&shader, &prepared.launch)?,
+    };
+    for (info, bytes) in prepared.module.reflection.kernels[0].buffers.iter().zip(contents) {
+        dispatch.buffers.entry(info.name.clone()).or_default().bytes = bytes;
+    }
+    Ok(())
+}
+
+/// The float arguments that a kernel changes atomically.
+fn float_atomics(kernel: &Kernel) -> impl Iterator<Item = &Memory> {
+    let updated = kernel.stmts().filter_map(|(_, stmt)| stmt.updates()).map(|id| &kernel[id]);
+    updated.filter(|memory| memory.space.is_argument() && memory.element.is_float())
+}
+
+fn resource(info: &BufferInfo, buffer: &interp::Buffer) -> Resource {
+    let number = info.register[1..].parse().unwrap_or(Register::COUNT);
+    let register = match &info.register[..1] {
+        "b" => Register::B(number),
+        "t" => Register::T(number),
+        _ => Register::U(number),
+    };
+    let format = serde_json::from_value(info.format.as_str().into()).unwrap_or(Format::R32Uint);
+    let extents = (0..info.dimensions).map(|axis| buffer.shape.get(axis).copied().unwrap_or(1)).collect();
+    let view = match info.view {
+        View::Typed => device::View::Typed(format),
+        View::Texture => device::View::Texture { format, extents },
+        View::Structured => device::View::Structured { stride: 4 },
+        View::Raw => device::View::Raw,
+        View::Constant => device::View::Constant,
+    };
+    Resource { register, view, bytes: buffer.bytes.clone() }
+}

@@ -1,0 +1,196 @@
+//! Judging one case.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sylvite_ir::{Const, Error, Kernel};
+use sylvite_passes::{Context, Options, Pipeline, Registry};
+
+use super::case::Case;
+use super::generate::exact;
+use super::oracle::{Device, Run};
+use super::panics;
+use crate::Compiler;
+use crate::tools::validate::{Deviation, Reference};
+use crate::tools::{device, execute};
+
+/// A way in which Sylvite got a case wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Who did what, in words that are the same for every case that meets the same bug.
+    pub cause: String,
+    /// What happened in this case.
+    pub detail: String,
+}
+
+/// What a [`Tester`] makes of a case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every pass kept the behaviour, and the kernel was printed.
+    Passed,
+    /// The kernel is invalid or undefined on its inputs, or its setup names no pass, so nothing can be wrong.
+    Unusable(Error),
+    /// The interpreter and the shader compiler are content, and the device cannot run the kernel.
+    Skipped(String),
+    /// Something is wrong.
+    Failed(Finding),
+}
+
+/// A verdict, and what the passes did on the way to it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Each pass that changed the kernel, with what it counted.
+    pub fired: BTreeMap<&'static str, BTreeMap<String, u64>>,
+}
+
+/// Runs a case's passes, holding each to the checking interpreter, and prints the result. Panics are findings too.
+pub struct Tester {
+    registry: Registry,
+    options: Options,
+    device: Option<Device>,
+}
+
+fn failed(cause: String, detail: impl ToString) -> Verdict {
+    Verdict::Failed(Finding { cause, detail: detail.to_string() })
+}
+
+impl Tester {
+    /// A tester for these passes.
+    pub fn new(registry: &Registry) -> Tester {
+        Tester { registry: registry.clone(), options: Options::default(), device: None }
+    }
+
+    /// Takes from `options` whatever a case's [`Setup`](super::Setup) does not decide.
+    pub fn with_options(self, options: Options) -> Tester {
+        Tester { options, ..self }
+    }
+
+    pub(crate) fn with_device(self, device: Option<Device>) -> Tester {
+        Tester { device, ..self }
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// Judges a case.
+    pub fn test(&self, case: &Case) -> Outcome {
+        let (mut outcome, at_work) = (Outcome { verdict: Verdict::Passed, fired: BTreeMap::new() }, Cell::new(None));
+        outcome.verdict = match panics::catch(|| self.judge(case, &mut outcome, &at_work)) {
+            Ok(verdict) => verdict.err().unwrap_or(Verdict::Passed),
+            Err(panic) => failed(format!("{} panics at {}", culprit(at_work.get()), panic.place), panic.message),
+        };
+        outcome
+    }
+
+    /// The smallest case that can be reached from this one and still fails with the same cause.
+    pub fn reduce(&self, case: Case, finding: &Finding) -> Case {
+        let still_fails =
+            |case: &Case| matches!(self.test(case).verdict, Verdict::Failed(it) if it.cause == finding.cause);
+        let reduced = case.reduce(still_fails);
+        // Much of what is left may only be there to get the rest past the earlier passes.
+        let mut direct = reduced.clone();
+        let names = self.registry.passes().into_iter().map(|pass| pass.name());
+        direct.setup.first_passes =
+            names.filter(|name| finding.cause.starts_with(&culprit(Some(name)))).map(Into::into).collect();
+        let fails_directly = |case: &Case| !case.setup.first_passes.is_empty() && still_fails(case);
+        let direct = Some(direct).filter(fails_directly).map(|direct| direct.reduce(fails_directly));
+        let lines = |case: &Case| case.kernel.to_string().lines().count();
+        direct.filter(|direct| lines(direct) < lines(&reduced)).unwrap_or(reduced)
+    }
+
+    fn judge(&self, case: &Case, outcome: &mut Outcome, at_work: &Cell<Option<&'static str>>) -> Result<(), Verdict> {
+        let Case { kernel, inputs, setup } = case;
+        let mut options = setup.options(&self.options);
+        options.may_alias |= !inputs.aliases.is_empty();
+        kernel
+            .verify()
+            .and_then(|()| crate::runtime_limits::check_signature(kernel, &options))
+            .map_err(Verdict::Unusable)?;
+        let reference = Reference::new(kernel, inputs.clone()).map_err(Verdict::Unusable)?;
+        let pipeline = setup.pipeline(&self.registry).map_err(Verdict::Unusable)?;
+        let lowered = lower(kernel, &pipeline, &options, &reference, outcome, at_work)?;
+
+        let compiler = Compiler { options, pipeline: Some(pipeline) };
+        compiler.print(&[lowered]).map_err(|error| refusal(None, &error))?;
+        let Some(device) = &self.device else { return Ok(()) };
+        let outputs = match device.run(&compiler, kernel, inputs).map_err(from_tool)? {
+            Run::Finished(outputs) => outputs,
+            Run::Skipped(why) => return Err(Verdict::Skipped(why)),
+        };
+        reference.compare(&outputs, equal_numbers).map_err(|deviation| {
+            // Saying which kind it is also keeps the reducer from drifting from one to the other.
+            let mut rerun = inputs.clone();
+            let ran = exact::enforce(kernel).and_then(|exact| sylvite_ir::interp::run(&exact, &mut rerun));
+            let is_exact = ran.is_ok() && reference.compare(&rerun, equal_numbers).is_ok();
+            let excuse = if is_exact { "" } else { ", perhaps from arithmetic that it only approximates" };
+            failed(format!("{} gives another result{excuse}", device.name()), deviation.detail)
+        })
+    }
+}
+
+fn lower(
+    kernel: &Kernel,
+    pipeline: &Pipeline,
+    options: &Options,
+    reference: &Reference,
+    outcome: &mut Outcome,
+    at_work: &Cell<Option<&'static str>>,
+) -> Result<Kernel, Verdict> {
+    let name_at = |position: usize| pipeline.passes().get(position).map(|pass| pass.name());
+    let mut deviation = None;
+    at_work.set(name_at(0));
+    let lowered = pipeline.run(kernel.clone(), &mut Context::new(options), |step| {
+        if step.changed() {
+            let counts = outcome.fired.entry(step.pass.name()).or_default();
+            step.counters.iter().for_each(|(what, times)| *counts.entry(what.clone()).or_default() += times);
+            deviation =
+                step.after.verify().map_err(Deviation::invalid).and_then(|()| reference.check(step.after)).err();
+        }
+        if deviation.is_some() {
+            return Err(Error::new("stopped"));
+        }
+        at_work.set(name_at(step.number));
+        Ok(())
+    });
+    lowered.map_err(|error| match deviation {
+        Some(Deviation { kind, detail, .. }) => failed(format!("{} {kind}", culprit(at_work.get())), detail),
+        None => refusal(at_work.get(), &error),
+    })
+}
+
+fn culprit(pass: Option<&str>) -> String {
+    pass.map_or("the compiler".into(), |name| format!("pass `{name}`"))
+}
+
+fn refusal(pass: Option<&str>, error: &Error) -> Verdict {
+    failed(format!("{} fails: {}", culprit(pass), gist(&error.message)), error)
+}
+
+fn from_tool(error: execute::Error) -> Verdict {
+    match &error {
+        execute::Error::Compile(error) => refusal(None, error),
+        execute::Error::Device(device::Error::Refused { tool, messages }) => {
+            let first = messages.lines().find_map(|line| Some(line.split_once("error")?.1)).unwrap_or_default();
+            failed(format!("{tool} refuses the HLSL: {}", gist(first.trim_start_matches([':', ' ']))), messages)
+        }
+        execute::Error::Device(other) => failed(gist(other.to_string().lines().next().unwrap_or_default()), other),
+    }
+}
+
+/// A message without the names and numbers of one case. Codes such as `X3663` stay.
+fn gist(message: &str) -> String {
+    let varies = |word: &str| word.contains(['`', '\'', '%']) || word.starts_with(|c: char| c.is_ascii_digit());
+    message.split_whitespace().map(|word| if varies(word) { "_" } else { word }).take(16).collect::<Vec<_>>().join(" ")
+}
+
+/// Devices need not keep the sign of a zero.
+fn equal_numbers(a: Const, b: Const) -> bool {
+    a == b || (a.ty().is_float() && a.as_float() == b.as_float())
+}

@@ -1,0 +1,31 @@
+//! What is built on the compiler. The tools depend on the compiler, never the reverse.
+//!
+//! Each also depends only on those above it in this table:
+//!
+//! | Module | Job | Cargo feature |
+//! |---|---|---|
+//! | `validate` | Compares two kernels by running them on the interpreter | `validate` |
+//! | `device` | Drives DXC, FXC and Vulkan | `fuzz` |
+//! | `execute` | Runs a compiled kernel on a device | `fuzz` |
+//! | `fuzz` | Generates kernels, tests the passes on them and reduces those that fail | `fuzz` |
+//! | `prove` | Proves rules, passes and analyses with an SMT solver | `cli` |
+//! | `explore` | Writes the page that shows a compilation pass by pass | `cli` |
+//! | `adapter` | Builds the C++ that plugs Sylvite into Halide | `cli` |
+//! | `cli` | The command line | `cli` |
+
+#[cfg(feature = "cli")]
+mod adapter;
+#[cfg(feature = "cli")]
+pub mod cli;
+#[cfg(feature = "fuzz")]
+pub(crate) mod device;
+#[cfg(feature = "fuzz")]
+mod execute;
+#[cfg(feature = "cli")]
+mod explore;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
+#[cfg(feature = "cli")]
+mod prove;
+#[cfg(feature = "validate")]
+pub mod validate;
