@@ -109,6 +109,21 @@ impl Printer<'_> {
                 printer.compute(Slot::End(id, 0));
                 convert(to_stored, printer.value(body.yields[0]))
             }),
+            Stmt::Exchange { result, expected, value, .. } => {
+                let (ty, declaration) = (self.kernel.ty(value).scalar, self.declaration(result));
+                self.line(format_args!("{declaration};"));
+                let function = match expected {
+                    None => "InterlockedExchange",
+                    Some(_) if ty.is_float() => "InterlockedCompareExchangeFloatBitwise",
+                    Some(_) => "InterlockedCompareExchange",
+                };
+                let mut arguments = vec![self.element(place)];
+                for operand in expected.into_iter().chain([value]) {
+                    arguments.push(format!("{}({})", type_name(ty), self.value(operand)));
+                }
+                arguments.push(self.value(result));
+                self.line(format_args!("{function}({});", arguments.join(", ")));
+            }
             _ => {}
         }
     }

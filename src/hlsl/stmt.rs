@@ -35,6 +35,22 @@ impl Printer<'_> {
                 self.close("");
             }
             Stmt::For(each) => self.repeat(id, each),
+            Stmt::DoWhile { carried, initial, body, results } => {
+                for ((&var, &first), &result) in carried.iter().zip(initial).zip(results) {
+                    self.define(var, self.value(first));
+                    self.variables[result] = self.variables[var].clone();
+                }
+                let again = self.names.local("again");
+                self.line(format_args!("bool {again};"));
+                self.open("[allow_uav_condition] do");
+                for &inner in &body.stmts {
+                    self.stmt(inner);
+                }
+                self.compute(Slot::End(id, 0));
+                self.line(format_args!("{again} = {};", self.value(body.yields[carried.len()])));
+                self.assign(carried, &body.yields);
+                self.close(&format!(" while ({again});"));
+            }
             access => self.access(id, access),
         }
         self.origin = around;
@@ -59,10 +75,14 @@ impl Printer<'_> {
     fn region(&mut self, region: &Region, end: Slot, targets: &[Value]) {
         region.stmts.iter().for_each(|&id| self.stmt(id));
         self.compute(end);
+        self.assign(targets, &region.yields);
+    }
+
+    fn assign(&mut self, targets: &[Value], yields: &[Value]) {
         // A loop's variables change all at once, so no new value may see another's.
         let order: rustc_hash::FxHashMap<Value, usize> = targets.iter().copied().zip(0..).collect();
         let mut sources = Vec::new();
-        for (position, (&target, &value)) in targets.iter().zip(&region.yields).enumerate() {
+        for (position, (&target, &value)) in targets.iter().zip(yields).enumerate() {
             let mut source = self.value(value);
             if self.mentions(value, &|var| order.get(&var).is_some_and(|&other| other < position)) {
                 let next = self.names.local("next");

@@ -279,6 +279,20 @@ impl Builder {
         self.push(Stmt::Update { place, old: old.value, body: Region { stmts: Vec::new(), yields: vec![new.value] } });
     }
 
+    /// Indivisibly overwrites an element, and returns what it held.
+    pub fn exchange(&self, place: Place, value: Expr) -> Expr<'_> {
+        let result = self.var(value.ty());
+        self.push(Stmt::Exchange { result: result.value, place, expected: None, value: value.value });
+        result
+    }
+
+    /// Indivisibly overwrites an element if it has the bits of `expected`, and returns what it held.
+    pub fn compare_exchange(&self, place: Place, expected: Expr, value: Expr) -> Expr<'_> {
+        let result = self.var(value.ty());
+        self.push(Stmt::Exchange { result: result.value, place, expected: Some(expected.value), value: value.value });
+        result
+    }
+
     /// Waits for the block.
     pub fn barrier(&self, fence: Fence) {
         self.push(Stmt::Barrier(fence));
@@ -326,6 +340,15 @@ impl Builder {
         let results = self.vars_like(&carried);
         let (index, start, end) = (index.value, start.value, end.value);
         self.push(Stmt::For(Loop { index, start, end, carried, initial, body, results: values(&results) }));
+        results
+    }
+
+    /// Adds a loop that runs at least once, and returns its results. `carried` pairs each variable with its first
+    /// value. The body yields their next values, and then whether to go round again.
+    pub fn do_while(&self, carried: &[(Expr, Expr)], body: Region) -> Vec<Expr<'_>> {
+        let (carried, initial): (Vec<Value>, _) = carried.iter().map(|(var, first)| (var.value, first.value)).unzip();
+        let results = self.vars_like(&carried);
+        self.push(Stmt::DoWhile { carried, initial, body, results: values(&results) });
         results
     }
 

@@ -223,6 +223,11 @@ impl<'b> Rewriter<'b> {
                 let carried: Vec<_> = carried.iter().map(|&var| self.fresh(var)).zip(initial).collect();
                 self.bind_all(results, &b.repeat(index, start, end, &carried, region(body)));
             }
+            Stmt::DoWhile { carried, initial, body, results } => {
+                let initial = self.values(initial);
+                let carried: Vec<_> = carried.iter().map(|&var| self.fresh(var)).zip(initial).collect();
+                self.bind_all(results, &b.do_while(&carried, region(body)));
+            }
             Stmt::Update { place, old, body } => {
                 b.push(Stmt::Update { place: self.place(place), old: self.fresh(*old).value, body: region(body) });
             }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Kernel, Node, Region, Size, Stmt, StmtId, Value, ValueMap};
+use crate::{Kernel, Node, Region, Size, StmtId, Value, ValueMap};
 
 /// A gap between statements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,9 +98,8 @@ impl Tree {
             let outside = self.add_point(level, Slot::Before(id), &stmt.operands());
             for (position, inner) in stmt.regions().into_iter().enumerate() {
                 let Level { depth, loops, .. } = self.levels[level];
-                let repeats = !matches!(stmt, Stmt::If { .. });
                 let inner_level = self.levels.len();
-                self.levels.push(Level { outside, depth: depth + 1, loops: loops + u32::from(repeats) });
+                self.levels.push(Level { outside, depth: depth + 1, loops: loops + u32::from(stmt.repeats()) });
                 stmt.parameters().iter().for_each(|&var| defined_in[var] = inner_level);
                 self.survey(kernel, inner, inner_level, defined_in);
                 self.add_point(inner_level, Slot::End(id, position), &inner.yields);

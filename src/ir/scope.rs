@@ -1,6 +1,6 @@
 //! Where each value can be used.
 
-use crate::{Kernel, Node, Region, Stmt, StmtId, Value, ValueMap};
+use crate::{Kernel, Node, Region, StmtId, Value, ValueMap};
 
 /// The stretch of a kernel in which a value is available: wherever all the variables that it depends on are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl Timeline<'_> {
             let stmt = &kernel[id];
             self.uses.extend(stmt.operands().iter().map(|&value| (value, self.now, id)));
             for inner in stmt.regions() {
-                self.region(inner, Some(id), loops + u32::from(!matches!(stmt, Stmt::If { .. })));
+                self.region(inner, Some(id), loops + u32::from(stmt.repeats()));
             }
             self.now += 1;
             defined.extend(stmt.results().iter().map(|&var| (var, self.now)));

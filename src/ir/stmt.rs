@@ -1,5 +1,7 @@
 //! Statements: the ordered half of a kernel.
 
+use std::slice::from_mut;
+
 use smallvec::{SmallVec, smallvec};
 
 use crate::{MemoryId, Op, Value};
@@ -133,8 +135,30 @@ pub enum Stmt {
         /// The variables that receive what the region yields.
         results: Vec<Value>,
     },
-    /// Repeats a region.
+    /// Repeats a region a number of times that is known when the loop starts.
     For(Loop),
+    /// Indivisibly reads a scalar element and overwrites it.
+    Exchange {
+        /// The variable that receives what the element held.
+        result: Value,
+        /// The element.
+        place: Place,
+        /// If given, the element is overwritten only if it has exactly these bits.
+        expected: Option<Value>,
+        /// The new value.
+        value: Value,
+    },
+    /// Runs a region once, and again for as long as it asks.
+    DoWhile {
+        /// The variables that go from one iteration to the next.
+        carried: Vec<Value>,
+        /// Their values in the first iteration.
+        initial: Vec<Value>,
+        /// The body, which yields their next values and then a scalar `bool`: whether to go round again.
+        body: Region,
+        /// The variables that hold the last values yielded for `carried`.
+        results: Vec<Value>,
+    },
 }
 
 impl Stmt {
@@ -144,8 +168,9 @@ impl Stmt {
             Stmt::Load { place, .. }
             | Stmt::Store { place, .. }
             | Stmt::Atomic { place, .. }
-            | Stmt::Update { place, .. } => Some(place),
-            _ => None,
+            | Stmt::Update { place, .. }
+            | Stmt::Exchange { place, .. } => Some(place),
+            Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
         }
     }
 
@@ -154,8 +179,9 @@ impl Stmt {
             Stmt::Load { place, .. }
             | Stmt::Store { place, .. }
             | Stmt::Atomic { place, .. }
-            | Stmt::Update { place, .. } => Some(place),
-            _ => None,
+            | Stmt::Update { place, .. }
+            | Stmt::Exchange { place, .. } => Some(place),
+            Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
         }
     }
 
@@ -165,19 +191,26 @@ impl Stmt {
             Stmt::Load { result: value, .. }
             | Stmt::Store { value, .. }
             | Stmt::Atomic { value, .. }
-            | Stmt::Update { old: value, .. } => Some(value),
-            _ => None,
+            | Stmt::Update { old: value, .. }
+            | Stmt::Exchange { value, .. } => Some(value),
+            Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
         }
     }
 
     /// The memory that this statement itself reads.
     pub fn reads(&self) -> Option<MemoryId> {
-        self.place().filter(|_| !matches!(self, Stmt::Store { .. })).map(|place| place.memory)
+        match self {
+            Stmt::Store { .. } => None,
+            _ => self.place().map(|place| place.memory),
+        }
     }
 
     /// The memory that this statement itself writes.
     pub fn writes(&self) -> Option<MemoryId> {
-        self.place().filter(|_| !matches!(self, Stmt::Load { .. })).map(|place| place.memory)
+        match self {
+            Stmt::Load { .. } => None,
+            _ => self.place().map(|place| place.memory),
+        }
     }
 
     /// The memory that this statement itself changes atomically.
@@ -185,16 +218,31 @@ impl Stmt {
         self.reads().and(self.writes())
     }
 
+    /// Whether its regions may run more than once. An update's does when another thread gets to the element first.
+    pub fn repeats(&self) -> bool {
+        matches!(self, Stmt::For(_) | Stmt::DoWhile { .. } | Stmt::Update { .. })
+    }
+
     /// The values that it needs before it starts. What its regions yield is not among them.
     pub fn operands(&self) -> SmallVec<[Value; 4]> {
-        let place = self.place().into_iter().flat_map(|place| place.coordinates.iter().copied().chain(place.predicate));
-        let mut operands: SmallVec<_> = place.collect();
+        let mut operands = SmallVec::new();
+        if let Some(place) = self.place() {
+            operands.extend_from_slice(&place.coordinates);
+            operands.extend(place.predicate);
+        }
         match self {
-            Stmt::Store { value, .. } | Stmt::Atomic { value, .. } | Stmt::If { condition: value, .. } => {
+            Stmt::Store { value, .. } | Stmt::Atomic { value, .. } => operands.push(*value),
+            Stmt::Exchange { expected, value, .. } => {
+                operands.extend(*expected);
                 operands.push(*value);
             }
-            Stmt::For(each) => operands.extend([each.start, each.end].iter().chain(&each.initial).copied()),
-            _ => {}
+            Stmt::If { condition, .. } => operands.push(*condition),
+            Stmt::For(for_loop) => {
+                operands.extend([for_loop.start, for_loop.end]);
+                operands.extend_from_slice(&for_loop.initial);
+            }
+            Stmt::DoWhile { initial, .. } => operands.extend_from_slice(initial),
+            Stmt::Load { .. } | Stmt::Update { .. } | Stmt::Barrier(_) => {}
         }
         operands
     }
@@ -203,7 +251,12 @@ impl Stmt {
     pub fn parameters(&self) -> SmallVec<[Value; 4]> {
         match self {
             Stmt::Update { old, .. } => smallvec![*old],
-            Stmt::For(each) => std::iter::once(each.index).chain(each.carried.iter().copied()).collect(),
+            Stmt::For(for_loop) => {
+                let mut parameters = smallvec![for_loop.index];
+                parameters.extend_from_slice(&for_loop.carried);
+                parameters
+            }
+            Stmt::DoWhile { carried, .. } => SmallVec::from_slice(carried),
             _ => SmallVec::new(),
         }
     }
@@ -211,9 +264,9 @@ impl Stmt {
     /// The variables that it defines for the statements after it.
     pub fn results(&self) -> &[Value] {
         match self {
-            Stmt::Load { result, .. } => std::slice::from_ref(result),
-            Stmt::If { results, .. } | Stmt::For(Loop { results, .. }) => results,
-            _ => &[],
+            Stmt::Load { result, .. } | Stmt::Exchange { result, .. } => std::slice::from_ref(result),
+            Stmt::If { results, .. } | Stmt::For(Loop { results, .. }) | Stmt::DoWhile { results, .. } => results,
+            Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Update { .. } | Stmt::Barrier(_) => &[],
         }
     }
 
@@ -221,7 +274,7 @@ impl Stmt {
     pub fn regions(&self) -> SmallVec<[&Region; 2]> {
         match self {
             Stmt::If { then, otherwise, .. } => smallvec![then, otherwise],
-            Stmt::For(Loop { body, .. }) | Stmt::Update { body, .. } => smallvec![body],
+            Stmt::For(Loop { body, .. }) | Stmt::DoWhile { body, .. } | Stmt::Update { body, .. } => smallvec![body],
             _ => SmallVec::new(),
         }
     }
@@ -229,26 +282,49 @@ impl Stmt {
     pub(crate) fn regions_mut(&mut self) -> SmallVec<[&mut Region; 2]> {
         match self {
             Stmt::If { then, otherwise, .. } => smallvec![then, otherwise],
-            Stmt::For(Loop { body, .. }) | Stmt::Update { body, .. } => smallvec![body],
+            Stmt::For(Loop { body, .. }) | Stmt::DoWhile { body, .. } | Stmt::Update { body, .. } => smallvec![body],
             _ => SmallVec::new(),
         }
     }
 
-    /// Replaces the operands, parameters and results.
+    /// Replaces the operands, then the parameters and results.
     pub(crate) fn map_values(&mut self, mut map: impl FnMut(Value) -> Value) {
-        let mut replace = |value: &mut Value| *value = map(*value);
+        let mut replace = |values: &mut [Value]| {
+            for value in values {
+                *value = map(*value);
+            }
+        };
         if let Some(place) = self.place_mut() {
-            place.coordinates.iter_mut().chain(&mut place.predicate).for_each(&mut replace);
+            replace(&mut place.coordinates);
+            replace(place.predicate.as_mut_slice());
         }
         match self {
             Stmt::Load { result: value, .. }
             | Stmt::Store { value, .. }
             | Stmt::Atomic { value, .. }
-            | Stmt::Update { old: value, .. } => replace(value),
+            | Stmt::Update { old: value, .. } => replace(from_mut(value)),
+            Stmt::Exchange { result, expected, value, .. } => {
+                replace(expected.as_mut_slice());
+                replace(from_mut(value));
+                replace(from_mut(result));
+            }
             Stmt::Barrier(_) => {}
-            Stmt::If { condition, results, .. } => std::iter::once(condition).chain(results).for_each(replace),
+            Stmt::If { condition, results, .. } => {
+                replace(from_mut(condition));
+                replace(results);
+            }
             Stmt::For(Loop { index, start, end, carried, initial, results, .. }) => {
-                [start, end, index].into_iter().chain(initial).chain(carried).chain(results).for_each(replace);
+                for counter in [start, end, index] {
+                    replace(from_mut(counter));
+                }
+                replace(initial);
+                replace(carried);
+                replace(results);
+            }
+            Stmt::DoWhile { carried, initial, results, .. } => {
+                replace(initial);
+                replace(carried);
+                replace(results);
             }
         }
     }

@@ -112,7 +112,24 @@ impl Kernel {
                 let counters = [each.index, each.start, each.end];
                 counters.iter().try_for_each(|&value| self.expect(value, Scalar::I32.into(), "a loop's bound"))
             }
-            _ => Ok(()),
+            Stmt::Exchange { result, expected, value, .. } => {
+                let ty = self.ty(*value);
+                self.expect(*result, ty, "the result of an exchange")?;
+                match expected {
+                    Some(expected) => self.expect(*expected, ty, "the expected value"),
+                    None => Ok(()),
+                }
+            }
+            Stmt::DoWhile { carried, initial, body, results } => {
+                let Some((&again, next)) = body.yields.split_last() else {
+                    return Err(Error::new("a `do` loop must yield whether to go round again"));
+                };
+                self.expect(again, Scalar::Bool.into(), "the last value that a `do` loop yields")?;
+                self.expect_alike(initial, carried, "initial value")?;
+                self.expect_alike(next, carried, "carried value")?;
+                self.expect_alike(results, carried, "result")
+            }
+            Stmt::Load { .. } | Stmt::Store { .. } | Stmt::Barrier(_) => Ok(()),
         }
     }
 

@@ -119,6 +119,11 @@ impl Rewrite for Scalarize {
                 bind_lanes(rewriter, carried, pairs.iter().map(|pair| pair.0));
                 bind_lanes(rewriter, results, b.repeat(rewriter.fresh(*index), start, end, &pairs, region(body)));
             }
+            Stmt::DoWhile { carried, initial, body, results } => {
+                let pairs: Vec<_> = flatten(rewriter.values(initial)).into_iter().map(|v| (b.var(v.ty()), v)).collect();
+                bind_lanes(rewriter, carried, pairs.iter().map(|pair| pair.0));
+                bind_lanes(rewriter, results, b.do_while(&pairs, region(body)));
+            }
             _ => rewriter.copy(id),
         }
     }

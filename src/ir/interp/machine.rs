@@ -89,6 +89,23 @@ impl State {
     }
 }
 
+/// An element of memory, as one thread accesses it at one statement.
+struct Element {
+    stmt: StmtId,
+    thread: Thread,
+    memory: MemoryId,
+    /// The memory that has the bytes: `memory`, unless that is an alias.
+    home: MemoryId,
+    bytes: Range<usize>,
+    stored: Scalar,
+    accessed: Scalar,
+}
+
+/// The position of a memory among the kernel's.
+fn position(memory: MemoryId) -> usize {
+    memory.into_raw().into_u32() as usize
+}
+
 struct Machine<'a> {
     kernel: &'a Kernel,
     program: &'a Program<'a>,
@@ -218,8 +235,8 @@ impl<'a> Machine<'a> {
             match program.code[state.counter - 1] {
                 Instruction::Compute(value, op, ty, operands) => self.compute(state, value, op, ty, operands),
                 Instruction::Effect(id, Stmt::Barrier(_)) => return Ok(Some(id)),
-                Instruction::Effect(id, stmt) => self.access(state, id, stmt, None),
-                Instruction::Commit(id, stmt, new) => self.access(state, id, stmt, Some(new)),
+                Instruction::Effect(id, stmt) => self.access(state, id, stmt),
+                Instruction::Commit(id, stmt, new) => self.commit(state, id, stmt, new),
                 Instruction::Assign(targets, sources) => {
                     let lanes: SmallVec<[Const; 16]> =
                         sources.iter().flat_map(|&source| self.lanes(source)).map(|at| state.registers[at]).collect();
@@ -264,40 +281,96 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Performs a load, store or atomic. `new` makes it the second half of an update.
-    fn access(&mut self, state: &mut State, id: StmtId, stmt: &Stmt, new: Option<Value>) {
-        let (Some(place), Some(value)) = (stmt.place(), new.or(stmt.accessed())) else { return };
-        let (memory, ty) = (&self.kernel[place.memory], self.kernel.ty(value).scalar);
-        let stored = storage::stored_type(memory, ty);
-        let loads = matches!(stmt, Stmt::Load { .. } | Stmt::Update { .. }) && new.is_none();
-        for (lane, register) in self.lanes(value).enumerate() {
-            let operand = state.registers[register];
-            if loads {
-                state.registers[register] = Const::from_bits(ty, 0);
-            }
-            let Some(bytes) = self.locate(state, id, place, lane, stored) else { continue };
-            let contents =
-                &mut self.memories[self.homes[place.memory].into_raw().into_u32() as usize].bytes[bytes.clone()];
-            let before = storage::read(contents, stored, ty);
-            let (effect, after) = match *stmt {
-                Stmt::Store { .. } => (Effect::Write { changes: operand != before }, operand),
-                Stmt::Atomic { op, .. } => (Effect::Modify(op, operand), eval::apply(op, ty, &[before, operand])),
-                Stmt::Load { atomic: false, .. } => (Effect::Read, before),
-                _ if loads => (Effect::AtomicRead, before),
-                _ => (Effect::Replace, operand),
+    /// Performs a memory access, or the read that starts an update.
+    fn access(&mut self, state: &mut State, id: StmtId, stmt: &Stmt) {
+        let (Some(place), Some(accessed)) = (stmt.place(), stmt.accessed()) else { return };
+        let ty = self.kernel.ty(accessed);
+        for lane in 0..usize::from(ty.lanes) {
+            let register = |value: Value| self.program.register[value] + lane;
+            let result = stmt.results().first().copied().unwrap_or(accessed);
+            let (result, operand) = (register(result), state.registers[register(accessed)]);
+            let expected = match *stmt {
+                Stmt::Exchange { expected: Some(expected), .. } => Some(state.registers[register(expected)]),
+                _ => None,
             };
-            if loads {
-                state.registers[register] = before;
-            } else {
-                contents.copy_from_slice(&storage::encode(after, stored).to_le_bytes()[..bytes.len()]);
-            }
-            // An argument that nothing writes is defined throughout and cannot race.
-            let is_watched = !memory.space.is_argument() || self.written.contains(&self.homes[place.memory]);
-            if let Some(checker) = self.checker.as_mut().filter(|_| is_watched) {
-                let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
-                checker.access(&Access { stmt: id, id: self.homes[place.memory], memory, bytes, effect, by });
+            let Some(element) = self.element(state, id, place, lane, ty.scalar) else {
+                if !matches!(stmt, Stmt::Store { .. } | Stmt::Atomic { .. }) {
+                    state.registers[result] = Const::from_bits(ty.scalar, 0);
+                }
+                continue;
+            };
+            let before = self.read(&element);
+            match *stmt {
+                Stmt::Load { atomic: false, .. } => {
+                    state.registers[result] = before;
+                    self.watch(&element, Effect::Read);
+                }
+                Stmt::Load { atomic: true, .. } | Stmt::Update { .. } => {
+                    state.registers[result] = before;
+                    self.watch(&element, Effect::AtomicRead);
+                }
+                Stmt::Store { .. } => {
+                    self.write(&element, operand);
+                    self.watch(&element, Effect::Write { changes: operand != before });
+                }
+                Stmt::Atomic { op, .. } => {
+                    self.write(&element, eval::apply(op, ty.scalar, &[before, operand]));
+                    self.watch(&element, Effect::Modify(op, operand));
+                }
+                Stmt::Exchange { .. } => {
+                    state.registers[result] = before;
+                    if expected.is_none_or(|expected| expected.bits() == before.bits()) {
+                        self.write(&element, operand);
+                    }
+                    // In another order of the threads the comparison might have held, so it counts as a write.
+                    self.watch(&element, Effect::AtomicRead);
+                    self.watch(&element, Effect::Replace);
+                }
+                Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => {}
             }
         }
+    }
+
+    /// Performs the write that ends an update.
+    fn commit(&mut self, state: &State, id: StmtId, stmt: &Stmt, new: Value) {
+        let Some(place) = stmt.place() else { return };
+        let new = state.registers[self.program.register[new]];
+        if let Some(element) = self.element(state, id, place, 0, new.ty()) {
+            self.write(&element, new);
+            self.watch(&element, Effect::Replace);
+        }
+    }
+
+    /// The element that one lane of an access of type `ty` touches, if any.
+    fn element(&mut self, state: &State, id: StmtId, place: &Place, lane: usize, ty: Scalar) -> Option<Element> {
+        let stored = storage::stored_type(&self.kernel[place.memory], ty);
+        let bytes = self.locate(state, id, place, lane, stored)?;
+        let (memory, home) = (place.memory, self.homes[place.memory]);
+        Some(Element { stmt: id, thread: state.id, memory, home, bytes, stored, accessed: ty })
+    }
+
+    fn read(&self, element: &Element) -> Const {
+        let contents = &self.memories[position(element.home)].bytes[element.bytes.clone()];
+        storage::read(contents, element.stored, element.accessed)
+    }
+
+    fn write(&mut self, element: &Element, value: Const) {
+        let contents = &mut self.memories[position(element.home)].bytes[element.bytes.clone()];
+        let encoded = storage::encode(value, element.stored).to_le_bytes();
+        contents.copy_from_slice(&encoded[..contents.len()]);
+    }
+
+    /// Tells the checker, if there is one, what was done to an element.
+    fn watch(&mut self, element: &Element, effect: Effect) {
+        let Some(checker) = &mut self.checker else { return };
+        let memory = &self.kernel[element.memory];
+        // An argument that nothing writes is defined throughout and cannot race.
+        if memory.space.is_argument() && !self.written.contains(&element.home) {
+            return;
+        }
+        let by = Witness { thread: element.thread, span: self.kernel.stmt_span(element.stmt) };
+        let bytes = element.bytes.clone();
+        checker.access(&Access { stmt: element.stmt, id: element.home, memory, bytes, effect, by });
     }
 
     /// The bytes that one lane of an access touches, if any.
@@ -307,8 +380,7 @@ impl<'a> Machine<'a> {
             return None;
         }
         let coordinates: SmallVec<[i32; 4]> = place.coordinates.iter().map(|&at| of(at).bits() as i32).collect();
-        let (memory, contents) =
-            (&self.kernel[place.memory], &self.memories[self.homes[place.memory].into_raw().into_u32() as usize]);
+        let (memory, contents) = (&self.kernel[place.memory], &self.memories[position(self.homes[place.memory])]);
         let (copy, copies) = if memory.space == Space::Private { (state.rank, state.block_size) } else { (0, 1) };
         let length = contents.bytes.len() / copies;
         let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);

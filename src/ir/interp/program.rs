@@ -36,7 +36,7 @@ impl<'k> Program<'k> {
         let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), code: Vec::new() };
         flattener.values(Slot::Entry);
         let prologue = flattener.code.len();
-        kernel.body().stmts.iter().for_each(|&id| flattener.stmt(id));
+        flattener.stmts(kernel.body());
         Program { code: flattener.code, prologue, register, registers }
     }
 }
@@ -55,8 +55,14 @@ impl<'k> Flattener<'k> {
         self.code.extend(self.schedule.at(slot).iter().filter_map(compute));
     }
 
+    fn stmts(&mut self, region: &'k Region) {
+        for &id in &region.stmts {
+            self.stmt(id);
+        }
+    }
+
     fn region(&mut self, region: &'k Region, end: Slot, into: &'k [Value]) {
-        region.stmts.iter().for_each(|&id| self.stmt(id));
+        self.stmts(region);
         self.values(end);
         self.assign(into, &region.yields);
     }
@@ -93,6 +99,19 @@ impl<'k> Flattener<'k> {
                 self.code.extend([Instruction::Increment(each.index), Instruction::Jump(test)]);
                 self.code[test] = Instruction::JumpUnlessLess(each.index, each.end, self.code.len());
                 self.assign(&each.results, &each.carried);
+            }
+            Stmt::DoWhile { carried, initial, body, results } => {
+                let (next, again) = body.yields.split_at(carried.len());
+                self.assign(carried, initial);
+                let top = self.code.len();
+                self.stmts(body);
+                self.values(Slot::End(id, 0));
+                // The test comes before the assignment, since the condition may itself be a carried variable.
+                let test = self.reserve();
+                self.assign(carried, next);
+                self.code.push(Instruction::Jump(top));
+                self.code[test] = Instruction::JumpUnless(again[0], self.code.len());
+                self.assign(results, next);
             }
             Stmt::Update { body, .. } => {
                 self.code.push(Instruction::Effect(id, stmt));

@@ -45,6 +45,24 @@ fn atomics_and_private_arrays() {
 }
 
 #[test]
+fn a_do_loop_runs_at_least_once_and_gives_its_last_values() {
+    let count = "let n, last = do with i = 0, seen = 9 { yield i + 1, i, i + 1 < t }  out[b * 4 + t] = n * 10 + last";
+    assert_eq!(results(count)[..4], [10, 10, 21, 32]);
+    let late = "let n, p = do with i = 0, again = true { yield i + 1, i < 1, again }  out[b * 4 + t] = n";
+    assert_eq!(results(late)[0], 3);
+}
+
+#[test]
+fn exchanges_give_what_the_element_held() {
+    let body = "if b == 0 {
+          let before = atomic exchange(out[0], t + 1)
+          let seen = atomic compare_exchange(out[1], t * 2, t * 2 + 2 - t / 2)
+          out[4 + t] = before * 10 + seen
+        }";
+    assert_eq!(results(body), [4, 5, 0, 0, 0, 12, 24, 35]);
+}
+
+#[test]
 fn operations_mean_what_halide_means() {
     for (expression, expected) in [
         ("-7 / 2", -4),
@@ -106,6 +124,9 @@ fn the_checker_tells_faults_from_sound_code() {
         ("out[t] = b", &[Race]),
         ("out[0] = 5  let mine = out[0]", &[]),
         ("atomic add(out[0], 1)  let seen = out[0]", &[Race, Race]),
+        ("atomic exchange(out[0], t)  atomic compare_exchange(out[0], 9, 1)", &[]),
+        ("atomic compare_exchange(out[0], 9, 1)  let seen = out[0]", &[Race, Race]),
+        ("atomic compare_exchange(s[t], 0, 1)", &[Uninitialised]),
         ("if t < 3 { s[t] = t }  barrier(shared)  out[i] = s[t]", &[Uninitialised]),
         ("private p: i32[2]  p[0] = 1  out[i] = p[t % 2]", &[Uninitialised]),
         ("out[i + 1] = 0", &[OutOfBounds]),

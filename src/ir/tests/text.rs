@@ -38,6 +38,19 @@ fn any_constant_and_any_name_round_trip() {
 }
 
 #[test]
+fn exchanges_and_do_loops_read_back_and_reserve_no_name() {
+    let text = "syl 1 kernel k(do: buffer<u8>, exchange: buffer<f32>, while: u8) {
+        let last = do with guess = 0u8 {
+          let seen = atomic compare_exchange(do[0], guess, guess * while)
+          yield seen, seen != guess
+        }
+        do { yield atomic exchange(exchange[0], 1.5) != atomic exchange[1] }
+        do[1] = last
+    }";
+    assert!(round_trips(&parse(text).unwrap()));
+}
+
+#[test]
 fn shorthand_means_the_long_form() {
     let kernel = |body: &str| parse(&format!("syl 1 kernel k(a: buffer<u8>, x: u8, y: u8) {{ {body} }}")).unwrap();
     assert_eq!(kernel("a[0] = a[1] + 2 * x"), kernel("let v0 = a[1]  a[0] = add(v0, mul(2u8, x))"));
@@ -61,6 +74,9 @@ fn mistakes_are_named_and_placed() {
         ("for t in threads.x(4) shared s: u8[t] s[0] = x", "scalar arguments alone", "shared s: u8[t]"),
         ("for w in threads.w(2)", "fourth GPU dimension", "threads.w"),
         ("a[0] = shuffle(broadcast<u8x2>(x), 2)", "from 0 to 1", "shuffle(broadcast<u8x2>(x), 2)"),
+        ("do { }", "whether to go round again", "do"),
+        ("let r = do with c = x { yield c, c }", "must be bool", "do"),
+        ("atomic compare_exchange(a[0], n, x)", "expected value must be u8", "atomic compare_exchange(a[0], n, x)"),
         ("atomic a[0] with o { yield a[1] }", "no statements", "atomic a[0] with o { yield a[1] }"),
     ] {
         let text = format!("syl 1 kernel k(a: buffer<u8>, x: u8, n: i32) {{ {body} }}");

@@ -141,11 +141,38 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
     fn load(&mut self) -> Result<Expr<'b>> {
         let start = self.tokens.next.span;
         let atomic = self.tokens.accept("atomic");
+        if atomic && self.sees_exchange() {
+            return self.exchange(start);
+        }
         let (place, element) = self.place()?;
         self.builder.set_span(start.to(self.tokens.last));
         let result = self.builder.var(self.builder.expr(place.index()).ty().with(element));
         self.builder.push(Stmt::Load { result: result.value, place, atomic });
         Ok(result)
+    }
+
+    pub(super) fn sees_exchange(&self) -> bool {
+        matches!(self.tokens.next.text, "exchange" | "compare_exchange") && self.tokens.after_next.text == "("
+    }
+
+    /// An exchange, after the `atomic` at `start`.
+    pub(super) fn exchange(&mut self, start: Span) -> Result<Expr<'b>> {
+        let compares = self.tokens.take().text == "compare_exchange";
+        self.tokens.expect("(")?;
+        let (place, element) = self.place()?;
+        let mut expected = None;
+        if compares {
+            self.tokens.expect(",")?;
+            expected = Some(self.expr(Some(element.into()))?);
+        }
+        self.tokens.expect(",")?;
+        let value = self.expr(Some(element.into()))?;
+        self.tokens.expect(")")?;
+        self.builder.set_span(start.to(self.tokens.last));
+        Ok(match expected {
+            Some(expected) => self.builder.compare_exchange(place, expected, value),
+            None => self.builder.exchange(place, value),
+        })
     }
 
     fn call(&mut self) -> Result<Term<'t, 'b>> {

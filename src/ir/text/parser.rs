@@ -164,13 +164,22 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
     fn stmt(&mut self) -> Result<()> {
         match self.tokens.next.text {
             "let" => self.definition(),
-            "if" | "for" => self.control(&[]),
+            _ if self.sees_control() => self.control(&[]),
             "shared" => self.allocation(Space::Shared),
             "private" => self.allocation(Space::Private),
             "barrier" => self.barrier(),
             "atomic" => self.atomic(),
             _ if self.tokens.after_next.text == "[" => self.store(),
             _ => Err(self.tokens.expected("a statement")),
+        }
+    }
+
+    /// Whether a branch or a loop starts here. `do` is not reserved, so it is a name unless a loop follows.
+    fn sees_control(&self) -> bool {
+        match self.tokens.next.text {
+            "if" | "for" => true,
+            "do" => matches!(self.tokens.after_next.text, "with" | "{"),
+            _ => false,
         }
     }
 
@@ -181,7 +190,7 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             names.push(self.tokens.name()?);
         }
         self.tokens.expect("=")?;
-        if names.len() > 1 || self.tokens.sees("if") || self.tokens.sees("for") {
+        if names.len() > 1 || self.sees_control() {
             return self.control(&names);
         }
         let value = self.expr(None)?;
@@ -224,6 +233,9 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
 
     fn atomic(&mut self) -> Result<()> {
         let start = self.tokens.take().span;
+        if self.sees_exchange() {
+            return self.exchange(start).map(drop);
+        }
         let stmt = if self.tokens.after_next.text == "(" {
             let op = Op::named(self.tokens.next.text).ok_or_else(|| self.tokens.expected("an operation"))?;
             self.tokens.take();
@@ -245,13 +257,14 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         Ok(())
     }
 
-    /// An `if` or a `for`, whose results take `names`.
+    /// A branch or a loop, whose results take `names`.
     fn control(&mut self, names: &[Cow<'t, str>]) -> Result<()> {
         let keyword = self.tokens.next;
         let results = match keyword.text {
             "if" => self.branch()?,
             "for" => self.repeat()?,
-            _ => return Err(self.tokens.expected("`if` or `for`")),
+            "do" => self.do_while()?,
+            _ => return Err(self.tokens.expected("`if`, `for` or `do`")),
         };
         if results.len() != names.len() {
             let message =
@@ -288,7 +301,27 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         let span = start.to(self.tokens.last);
 
         let index = self.builder.var(Scalar::I32);
-        let (mut parameters, mut carried) = (vec![(name, index)], Vec::new());
+        let mut parameters = vec![(name, index)];
+        let carried = self.carried(&mut parameters)?;
+        let types: Vec<Type> = carried.iter().map(|(var, _)| var.ty()).collect();
+        let body = self.block(parameters, &types)?;
+        self.builder.set_span(span);
+        Ok(self.builder.repeat(index, first, end, &carried, body))
+    }
+
+    fn do_while(&mut self) -> Result<Vec<Expr<'b>>> {
+        let span = self.tokens.take().span;
+        let mut parameters = Vec::new();
+        let carried = self.carried(&mut parameters)?;
+        let types: Vec<Type> = carried.iter().map(|(var, _)| var.ty()).collect();
+        let body = self.block(parameters, &types)?;
+        self.builder.set_span(span);
+        Ok(self.builder.do_while(&carried, body))
+    }
+
+    /// The `with` clause of a loop, if any: each variable with its first value. They are added to `parameters`.
+    fn carried(&mut self, parameters: &mut Vec<Named<'t, 'b>>) -> Result<Vec<(Expr<'b>, Expr<'b>)>> {
+        let mut carried = Vec::new();
         while self.tokens.accept(if carried.is_empty() { "with" } else { "," }) {
             let name = self.tokens.name()?;
             self.tokens.expect("=")?;
@@ -297,9 +330,7 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             parameters.push((name, var));
             carried.push((var, initial));
         }
-        let body = self.block(parameters, &carried.iter().map(|(var, _)| var.ty()).collect::<Vec<_>>())?;
-        self.builder.set_span(span);
-        Ok(self.builder.repeat(index, first, end, &carried, body))
+        Ok(carried)
     }
 
     fn grid_loop(&mut self, name: Cow<'t, str>) -> Result<()> {

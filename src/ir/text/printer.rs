@@ -162,12 +162,18 @@ impl Printer<'_> {
                 format!("barrier({})", list(fenced.map(|kind| kind.1.into())))
             }
             Stmt::If { condition, .. } => format!("if {} {{", self.value(*condition)),
-            Stmt::For(each) => {
-                let pairs = each.carried.iter().zip(&each.initial);
-                let carried = list(pairs.map(|(&var, &first)| format!("{} = {}", self.value(var), self.value(first))));
-                let with = if carried.is_empty() { carried } else { format!(" with {carried}") };
-                format!("for {} in range({}){with} {{", self.value(each.index), self.values(&[each.start, each.end]))
+            Stmt::For(for_loop) => {
+                let (index, bounds) = (self.value(for_loop.index), self.values(&[for_loop.start, for_loop.end]));
+                format!("for {index} in range({bounds}){} {{", self.carried(&for_loop.carried, &for_loop.initial))
             }
+            Stmt::Exchange { place, expected: None, value, .. } => {
+                format!("atomic exchange({}, {})", self.place(place, *value), self.stored(*value))
+            }
+            Stmt::Exchange { place, expected: Some(expected), value, .. } => {
+                let (expected, new) = (self.stored(*expected), self.stored(*value));
+                format!("atomic compare_exchange({}, {expected}, {new})", self.place(place, *value))
+            }
+            Stmt::DoWhile { carried, initial, .. } => format!("do{} {{", self.carried(carried, initial)),
         };
         self.line(results + &head);
         for (position, region) in stmt.regions().into_iter().enumerate() {
@@ -179,6 +185,15 @@ impl Printer<'_> {
         if !stmt.regions().is_empty() {
             self.line("}".into());
         }
+    }
+
+    /// The `with` clause of a loop, or nothing if it carries nothing.
+    fn carried(&self, carried: &[Value], initial: &[Value]) -> String {
+        let mut pairs = Vec::new();
+        for (&var, &first) in carried.iter().zip(initial) {
+            pairs.push(format!("{} = {}", self.value(var), self.value(first)));
+        }
+        if pairs.is_empty() { String::new() } else { format!(" with {}", list(pairs)) }
     }
 
     fn region(&mut self, region: &Region, end: Slot) {
