@@ -18,49 +18,72 @@ impl<'a> ElementTypes<'a> {
 
     /// For heap memory of a kernel, the host allocates only a descriptor, `name.buffer`, but gives it the element type.
     pub fn learn_from_allocation(&mut self, allocate: &Allocate<'a>) {
-        self.record(Some(allocate.name.strip_suffix(".buffer").unwrap_or(allocate.name)), allocate.element.scalar());
+        let buffer = allocate.name.strip_suffix(".buffer").unwrap_or(allocate.name);
+        self.record(Some(buffer), allocate.element.scalar());
     }
 
     /// Looks for type checks, and for bounds queries, which remain when a target has `no_asserts`.
     pub fn learn_from(&mut self, tree: &Tree<'a>, id: ExprId) {
-        let owner = |field: ExprId, suffix: &str| tree.name(field)?.strip_suffix(suffix);
-        let from_fields = |code: ExprId, bits: ExprId| decode(tree.int(code)?, tree.int(bits)?);
         match (tree[id].kind, &tree[id].operands[..]) {
-            (ExprKind::Operator("=="), &[actual, wanted]) => {
-                let buffer = match (tree[actual].kind, &tree[actual].operands[..]) {
-                    (ExprKind::Call("_halide_buffer_get_type"), &[descriptor]) => owner(descriptor, ".buffer"),
-                    _ => owner(actual, ".type"),
+            (ExprKind::Operator("=="), &[actual_type, wanted_type]) => {
+                let buffer = match (tree[actual_type].kind, &tree[actual_type].operands[..]) {
+                    (ExprKind::Call("_halide_buffer_get_type"), &[descriptor]) => owner(tree, descriptor, ".buffer"),
+                    _ => owner(tree, actual_type, ".type"),
                 };
-                self.record(buffer, tree.int(wanted).and_then(|packed| decode(packed & 0xff, packed >> 8 & 0xff)));
+                self.record(buffer, packed_type(tree, wanted_type));
             }
             (ExprKind::Call("_halide_buffer_init"), &[descriptor, _, _, _, _, code, bits, ..]) => {
-                self.record(owner(descriptor, ".buffer"), from_fields(code, bits));
+                self.record(owner(tree, descriptor, ".buffer"), type_from_fields(tree, code, bits));
             }
             // Older releases check the code, the bits and the lanes one by one.
             (ExprKind::Call("halide_error_bad_type"), &[_, actual_code, code, _, bits, _, _]) => {
-                self.record(owner(actual_code, ".type.code"), from_fields(code, bits));
+                self.record(owner(tree, actual_code, ".type.code"), type_from_fields(tree, code, bits));
             }
-            (_, operands) => recurse(|| operands.iter().for_each(|&operand| self.learn_from(tree, operand))),
+            (_, operands) => {
+                for &operand in operands {
+                    recurse(|| self.learn_from(tree, operand));
+                }
+            }
         }
     }
 
     fn record(&mut self, buffer: Option<&'a str>, element: Option<Scalar>) {
         if let (Some(buffer), Some(element)) = (buffer, element) {
             // Lowered code loads and stores a buffer of bool as bytes.
-            self.0.insert(buffer, if element == Scalar::Bool { Scalar::U8 } else { element });
+            let stored = if element == Scalar::Bool { Scalar::U8 } else { element };
+            self.0.insert(buffer, stored);
         }
     }
 }
 
-/// The type that a `halide_type_t` describes.
+/// The buffer that a variable such as `input.type` belongs to.
+fn owner<'a>(tree: &Tree<'a>, variable: ExprId, suffix: &str) -> Option<&'a str> {
+    tree.name(variable)?.strip_suffix(suffix)
+}
+
+/// Reads a `halide_type_t` that is written as one number: the code in its lowest byte, and the bits in the next.
+fn packed_type(tree: &Tree, literal: ExprId) -> Option<Scalar> {
+    let packed = tree.int(literal)?;
+    decode(packed & 0xff, (packed >> 8) & 0xff)
+}
+
+fn type_from_fields(tree: &Tree, code: ExprId, bits: ExprId) -> Option<Scalar> {
+    decode(tree.int(code)?, tree.int(bits)?)
+}
+
+/// The type that the fields of a `halide_type_t` describe.
 fn decode(code: i128, bits: i128) -> Option<Scalar> {
+    const INT: i128 = 0;
+    const UINT: i128 = 1;
+    const FLOAT: i128 = 2;
+    const BFLOAT: i128 = 4;
     match (code, bits) {
-        (1, 1) => Some(Scalar::Bool),
-        (0 | 1, _) => Scalar::int(code == 0, bits.try_into().ok()?),
-        (2, 16) => Some(Scalar::F16),
-        (2, 32) => Some(Scalar::F32),
-        (2, 64) => Some(Scalar::F64),
-        (4, 16) => Some(Scalar::BF16),
+        (UINT, 1) => Some(Scalar::Bool),
+        (INT | UINT, _) => Scalar::int(code == INT, bits.try_into().ok()?),
+        (FLOAT, 16) => Some(Scalar::F16),
+        (FLOAT, 32) => Some(Scalar::F32),
+        (FLOAT, 64) => Some(Scalar::F64),
+        (BFLOAT, 16) => Some(Scalar::BF16),
         _ => None,
     }
 }

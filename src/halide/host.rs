@@ -1,49 +1,62 @@
 //! Walks host code, noting what it says about names, and imports each kernel that it meets.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Error, Result, Scalar, Span};
+use rustc_hash::FxHashSet;
+use sylvite_ir::{Error, Kernel, Result, Scalar, Span};
 
-use super::Imported;
 use super::element_types::ElementTypes;
+use super::entry_names::EntryNames;
 use super::known::{Known, Names, define};
 use super::survey::survey;
 use super::syntax::{Argument, ArgumentKind, BlockId, Loop, Stmt, StmtKind, Tree, Written, recurse};
-use super::translate::{Source, translate};
+use super::translate::{Source, SourceArgument, translate};
 use super::version::{HalideVersion, detect};
 
 /// Up to this length, the `std::sort` of GCC's library is an insertion sort, which keeps ties in order.
 const STABLY_SORTED: usize = 16;
+
+/// What [`import`](super::import) found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The verified kernels, in the order of the text.
+    pub kernels: Vec<Kernel>,
+    /// What was dropped or may be inexact. Each kind is reported once, where it first occurs.
+    pub warnings: Vec<Error>,
+}
 
 pub(super) fn find_kernels(tree: &Tree, version: Option<HalideVersion>) -> Result<Imported> {
     let mut host = Host {
         tree,
         version,
         names: Names::default(),
-        elements: ElementTypes::default(),
-        entries: EntryNames::default(),
+        element_types: ElementTypes::default(),
+        entry_names: EntryNames::default(),
         imported: Imported::default(),
     };
     host.block(tree.root)?;
     // Warnings of one kind share their advice.
-    let mut kinds = FxHashSet::default();
-    host.imported.warnings.retain(|warning| kinds.insert(warning.help.clone()));
+    let mut advice_given = FxHashSet::default();
+    host.imported.warnings.retain(|warning| advice_given.insert(warning.help.clone()));
     Ok(host.imported)
 }
 
 struct Host<'a> {
     tree: &'a Tree<'a>,
+    /// `None` until a kernel needs it, since only printed loops are ambiguous.
     version: Option<HalideVersion>,
     names: Names<'a>,
-    elements: ElementTypes<'a>,
-    entries: EntryNames,
+    element_types: ElementTypes<'a>,
+    entry_names: EntryNames,
     imported: Imported,
 }
 
 impl<'a> Host<'a> {
     fn block(&mut self, block: BlockId) -> Result<()> {
-        let mark = self.names.mark();
-        recurse(|| self.tree[block].iter().try_for_each(|stmt| self.stmt(stmt)))?;
-        self.names.restore(mark);
+        let outer_names = self.names.mark();
+        for stmt in &self.tree[block] {
+            recurse(|| self.stmt(stmt))?;
+        }
+        self.names.restore(outer_names);
         Ok(())
     }
 
@@ -51,120 +64,98 @@ impl<'a> Host<'a> {
         match stmt.kind {
             StmtKind::Let(name, value) => define(self.tree, &mut self.names, name, value, false),
             StmtKind::Allocate(ref allocate) => {
-                self.elements.learn_from_allocation(allocate);
-                self.names.bind(allocate.name, Known { ty: Some(allocate.element), ..Known::default() });
+                self.element_types.learn_from_allocation(allocate);
+                self.names.bind(allocate.name, Known::of_written_type(Some(allocate.element)));
             }
             StmtKind::Assert(condition, message) => {
-                self.elements.learn_from(self.tree, condition);
-                self.elements.learn_from(self.tree, message);
+                self.element_types.learn_from(self.tree, condition);
+                self.element_types.learn_from(self.tree, message);
             }
-            StmtKind::Evaluate(value) => self.elements.learn_from(self.tree, value),
+            StmtKind::Evaluate(value) => self.element_types.learn_from(self.tree, value),
             StmtKind::Store(_) => {}
             StmtKind::If { then, otherwise, .. } => {
                 self.block(then)?;
-                otherwise.map_or(Ok(()), |block| self.block(block))?;
+                if let Some(otherwise) = otherwise {
+                    self.block(otherwise)?;
+                }
             }
             StmtKind::Loop(ref outermost) if outermost.kind.is_gpu() => self.printed_kernel(stmt, outermost)?,
             StmtKind::Loop(Loop { name, body, .. }) => {
-                let mark = self.names.mark();
+                let outer_names = self.names.mark();
                 self.names.bind(name, Known::of_type(Scalar::I32));
                 self.block(body)?;
-                self.names.restore(mark);
+                self.names.restore(outer_names);
             }
             StmtKind::Atomic { body, .. }
             | StmtKind::Stage { body, .. }
             | StmtKind::Scope(body)
             | StmtKind::Task(body) => self.block(body)?,
-            StmtKind::Kernel { entry, ref arguments, body } => {
-                let (body, version) = (&self.tree[body], HalideVersion::V21);
-                let grid = survey(self.tree, &mut self.names, body, version)?.grid;
-                let arguments = arguments.iter().map(|argument| (argument.clone(), None)).collect();
-                let (entry, span) = (entry.to_owned(), stmt.span);
-                self.add(Source { entry, span, body, version, grid, arguments, is_exact: true })?;
-            }
+            StmtKind::Kernel { entry, ref arguments, body } => self.exact_kernel(entry, arguments, body, stmt.span)?,
         }
         Ok(())
+    }
+
+    /// A kernel as `cpp/writer.h` hands it over, with a header that gives its name and arguments.
+    fn exact_kernel(&mut self, entry: &str, declared: &[Argument<'a>], body: BlockId, span: Span) -> Result<()> {
+        // The writer gives every loop an extent, whichever Halide it was built with.
+        let version = HalideVersion::V21;
+        let body = &self.tree[body];
+        let layout = survey(self.tree, &mut self.names, body, version)?.layout;
+        let mut arguments = Vec::new();
+        for argument in declared {
+            arguments.push(SourceArgument { declared: argument.clone(), constant: None });
+        }
+        self.import(Source { entry: entry.to_owned(), span, body, version, layout, arguments, is_exact: true })
     }
 
     /// A kernel as Halide prints it: just a loop nest, from which its name and arguments follow.
     fn printed_kernel(&mut self, stmt: &'a Stmt<'a>, outermost: &Loop) -> Result<()> {
-        let version = self.version(stmt.span)?;
+        let span = stmt.span;
+        let version = self.version(span)?;
         let body = std::slice::from_ref(stmt);
-        let found = survey(self.tree, &mut self.names, body, version)?;
-        let arguments: Vec<_> = found.free.into_values().filter_map(|argument| self.complete(argument)).collect();
+        let surveyed = survey(self.tree, &mut self.names, body, version)?;
+        let mut arguments = Vec::new();
+        for free_variable in surveyed.free_variables.into_values() {
+            arguments.extend(self.complete(free_variable));
+        }
         if arguments.len() > STABLY_SORTED {
             let message = format!("the text does not fix the order of this kernel's {} arguments", arguments.len());
-            self.imported.warnings.push(Error::new(message).at(stmt.span).with_help(
-                "bind them in the order that `--reflect` reports; for Halide's own runtime, use `sylvite halide`",
-            ));
+            let help =
+                "bind them in the order that `--reflect` reports; for Halide's own runtime, use `sylvite halide`";
+            self.imported.warnings.push(Error::new(message).at(span).with_help(help));
         }
-        let entry = self.entries.claim(outermost.name);
-        self.add(Source { entry, span: stmt.span, body, version, grid: found.grid, arguments, is_exact: false })
+        let entry = self.entry_names.claim(outermost.name);
+        self.import(Source { entry, span, body, version, layout: surveyed.layout, arguments, is_exact: false })
     }
 
-    fn version(&mut self, place: Span) -> Result<HalideVersion> {
-        match self.version {
-            Some(version) => Ok(version),
-            None => Ok(*self.version.insert(detect(self.tree, place)?)),
-        }
+    fn version(&mut self, outermost_loop: Span) -> Result<HalideVersion> {
+        let version = match self.version {
+            Some(version) => version,
+            None => detect(self.tree, outermost_loop)?,
+        };
+        self.version = Some(version);
+        Ok(version)
     }
 
     /// Adds what host code knows of an argument: its type, and its value if that is constant.
-    fn complete(&self, mut argument: Argument<'a>) -> Option<(Argument<'a>, Option<i32>)> {
-        if argument.kind != ArgumentKind::Scalar {
-            argument.ty =
-                argument.ty.or(self.elements.get(argument.name).map(|element| Written::Value(element.into())));
-            return Some((argument, None));
+    fn complete(&self, mut declared: Argument<'a>) -> Option<SourceArgument<'a>> {
+        if declared.kind != ArgumentKind::Scalar {
+            let checked_type = self.element_types.get(declared.name).map(Written::from);
+            declared.ty = declared.ty.or(checked_type);
+            return Some(SourceArgument { declared, constant: None });
         }
-        let known = self.names.get(argument.name).unwrap_or(Known::of_type(Scalar::I32));
-        argument.ty = argument.ty.or(known.ty);
+        let known = self.names.get(declared.name).unwrap_or(Known::of_type(Scalar::I32));
+        declared.ty = declared.ty.or(known.ty);
         // A pointer can occur only in what is dropped or refused, such as a prefetch or a print.
-        (argument.ty != Some(Written::Handle)).then_some((argument, known.constant))
+        if declared.ty == Some(Written::Handle) {
+            return None;
+        }
+        Some(SourceArgument { declared, constant: known.constant })
     }
 
-    fn add(&mut self, source: Source<'a>) -> Result<()> {
+    fn import(&mut self, source: Source<'a>) -> Result<()> {
         let kernel = translate(self.tree, source, &mut self.imported.warnings)?;
         self.imported.kernels.push(kernel);
         Ok(())
     }
-}
-
-/// Names entry points as Halide does in a process that compiles one pipeline.
-#[derive(Default)]
-struct EntryNames {
-    /// How often each name has been asked for.
-    requests: FxHashMap<String, u32>,
-    taken: FxHashSet<String>,
-}
-
-impl EntryNames {
-    fn claim(&mut self, outermost_loop: &str) -> String {
-        let stem = outermost_loop.replace('$', "_");
-        let requests = self.requests.entry(stem.clone()).or_default();
-        loop {
-            let name = if *requests == 0 {
-                identifier(&format!("kernel_{outermost_loop}"))
-            } else {
-                identifier(&format!("kernel_{stem}${requests}"))
-            };
-            *requests += 1;
-            if self.taken.insert(name.clone()) {
-                return name;
-            }
-        }
-    }
-}
-
-/// A name as Halide spells it in C and in shaders.
-pub(crate) fn identifier(name: &str) -> String {
-    let mut text = String::from(if name.starts_with(|c: char| c.is_ascii_alphanumeric()) { "_" } else { "" });
-    for byte in name.bytes() {
-        match byte {
-            b'.' | b'_' => text.push('_'),
-            b'$' => text.push_str("__"),
-            _ if byte.is_ascii_alphanumeric() => text.push(byte.into()),
-            _ => text.push_str("___"),
-        }
-    }
-    text
 }

@@ -2,24 +2,50 @@
 //!
 //! The importer only translates. Vectors keep their width and intrinsics stay intrinsics; lowering is for the passes.
 //!
+//! # The algorithm
+//!
+//! 1. **Parse** the text into a syntax tree (`syntax`). It holds host code, with kernels somewhere inside.
+//! 2. **Walk the host code** (`host`). It is never translated, but it shows the types of buffers (`element_types`) and
+//!    the types and constant values of scalars (`known`). Each outermost GPU loop is a kernel.
+//! 3. **Survey** each kernel (`survey`). Its GPU loops give the grid, and its free variables give the arguments.
+//! 4. **Translate** the body (`translate`), in one walk that builds IR.
+//!    - A GPU loop disappears, since every thread runs the whole kernel. Its variable becomes an index in the grid.
+//!    - A store that lies outside a thread loop must happen once, so only the first thread on that axis makes it.
+//!    - A store in an `atomic` block becomes an update of its element.
+//!
+//! # An example
+//!
+//! Step 2 learns that `gain` is a float32. Step 3 finds a grid of `blocks` by 64, and the free variables `in`, `out`
+//! and `gain`; `blocks` is no argument, since only the launch needs it. Step 4 takes the type of `out` from the store,
+//! and sorts the arguments as Halide does.
+//!
 //! ```
 //! use sylvite::halide::{HalideVersion, import};
 //!
 //! let statement = "
+//!     let gain = float32(level)*0.5f
 //!     gpu_block<D3D12Compute> (out.s0.x.x.block_id_x, 0, blocks) {
 //!      gpu_thread<D3D12Compute> (.thread_id_x, 0, 64) {
 //!       let x = (out.s0.x.x.block_id_x*64) + .thread_id_x
-//!       out[x] = (float32)in[x]*(float32)gain
+//!       out[x] = (float32)in[x]*gain
 //!      }
 //!     }";
 //! let kernel = &import(statement, Some(HalideVersion::V21))?.kernels[0];
-//! assert_eq!(kernel.name, "_kernel_out_s0_x_x_block_id_x");
-//! let arguments: Vec<_> = kernel.params.iter().map(|&param| kernel.param_name(param)).collect();
-//! assert_eq!(arguments, ["in", "out", "gain"]);
+//!
+//! let expected = sylvite_ir::parse(r#"syl 1
+//!     kernel _kernel_out_s0_x_x_block_id_x(in: buffer<f32>, out: buffer<f32>, gain: f32) {
+//!       for out.s0.x.x.block_id_x in blocks.x("blocks")
+//!       for `.thread_id_x` in threads.x(64)
+//!       let x = out.s0.x.x.block_id_x * 64 + `.thread_id_x`
+//!       out[x] = in[x] * gain
+//!     }"#)?;
+//! assert_eq!(kernel.to_string(), expected[0].to_string());
 //! # Ok::<(), sylvite_ir::Error>(())
 //! ```
 
 mod element_types;
+mod entry_names;
+mod formula;
 mod host;
 mod known;
 mod scope;
@@ -28,20 +54,13 @@ mod syntax;
 mod translate;
 mod version;
 
-use sylvite_ir::{Error, Kernel, Result};
+use std::ops::Range;
 
-pub(crate) use host::identifier;
+use sylvite_ir::{Error, Result};
+
+pub(crate) use entry_names::identifier;
+pub use host::Imported;
 pub use version::HalideVersion;
-
-/// What [`import`] found.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Imported {
-    /// The verified kernels, in the order of the text.
-    pub kernels: Vec<Kernel>,
-    /// What was dropped or may be inexact. Each kind is reported once, where it first occurs.
-    pub warnings: Vec<Error>,
-}
 
 /// Translates every GPU kernel in a conceptual statement (Halide's `conceptual_stmt` output) to IR.
 ///
@@ -49,23 +68,37 @@ pub struct Imported {
 /// The spans of errors, warnings and values are byte ranges of `text`.
 pub fn import(text: &str, version: Option<HalideVersion>) -> Result<Imported> {
     // An ordinary statement embeds its finished shaders, which are not Halide's syntax at all.
-    let launch = text.match_indices("halide_").find_map(|(start, _)| {
-        let length = text[start..].bytes().take(40).position(|byte| byte == b'(')?;
-        text[start..start + length].ends_with("_initialize_kernels").then_some(start..start + length)
-    });
-    if let Some(launch) = launch {
+    if let Some(launch) = find_kernel_initialization(text) {
         return Err(Error::new("this statement has no kernels left in it: Halide has already compiled them")
             .at(launch)
             .with_help(ASK_FOR_KERNELS));
     }
-    let imported = host::find_kernels(&syntax::parse(text)?, version)?;
+    let tree = syntax::parse(text)?;
+    let imported = host::find_kernels(&tree, version)?;
     if imported.kernels.is_empty() {
-        let first_word = text.find(|c: char| c.is_ascii_graphic()).map_or(0..0, |start| start..start + 1);
+        let first_word = match text.find(|character: char| character.is_ascii_graphic()) {
+            Some(start) => start..start + 1,
+            None => 0..0,
+        };
         return Err(Error::new("this statement has no kernels: there is no `gpu_block` loop in it")
             .at(first_word)
             .with_help(format!("schedule a Func with `gpu_tile` or `gpu_blocks`, and {ASK_FOR_KERNELS}")));
     }
     Ok(imported)
+}
+
+/// The name in a call such as `halide_d3d12compute_initialize_kernels(...)`.
+fn find_kernel_initialization(text: &str) -> Option<Range<usize>> {
+    const LONGEST_NAME: usize = 40;
+    for (start, _) in text.match_indices("halide_") {
+        let bracket = text[start..].bytes().take(LONGEST_NAME).position(|byte| byte == b'(');
+        let Some(length) = bracket else { continue };
+        let name = start..start + length;
+        if text[name.clone()].ends_with("_initialize_kernels") {
+            return Some(name);
+        }
+    }
+    None
 }
 
 const ASK_FOR_KERNELS: &str =

@@ -1,31 +1,39 @@
-//! A first look at a kernel, for what translation must know beforehand: its grid and the names that it leaves free.
+//! A first look at a kernel, for what translation must know beforehand: its grid and its free variables.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use sylvite_ir::{Axis, Error, Extent, Grid, GridLoop, Result, Span};
 
-use super::HalideVersion;
-use super::known::{Known, Names, define, describe, formula};
+use super::formula::formula;
+use super::known::{Known, Names, define, describe};
 use super::scope::Scope;
 use super::syntax::{
-    Allocate, Argument, ArgumentKind, BlockId, ExprId, ExprKind, Loop, LoopKind, Stmt, StmtKind, Tree, Written, recurse,
+    Allocate, Argument, ArgumentKind, BlockId, ExprId, ExprKind, Loop, LoopKind, Stmt, StmtKind, Tree, Written,
+    named_constant, recurse,
 };
-use super::translate::named_constant;
+use super::version::HalideVersion;
 
 #[derive(Default)]
 pub(super) struct Survey<'a> {
-    pub grid: Layout,
+    pub layout: Layout,
     /// Halide's closure, by whether each is a scalar and then by name. Bounds of GPU loops are the host's business.
-    pub free: BTreeMap<(bool, &'a str), Argument<'a>>,
+    pub free_variables: BTreeMap<(bool, &'a str), Argument<'a>>,
 }
 
 /// The grid, and the place in it of each GPU loop. Loop partitioning can leave several loops on one axis.
 #[derive(Default)]
 pub(super) struct Layout {
     pub grid: Grid,
-    /// The axis, and the extent if it is constant, by the loop's `bound`.
-    pub loops: FxHashMap<ExprId, (Axis, Option<u32>)>,
+    /// By the loop's `bound`, which is a node that no other loop has.
+    pub loops: FxHashMap<ExprId, LoopPlacement>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LoopPlacement {
+    pub axis: Axis,
+    /// The loop's own extent, if that is constant.
+    pub extent: Option<u32>,
 }
 
 pub(super) fn survey<'a>(
@@ -34,19 +42,16 @@ pub(super) fn survey<'a>(
     body: &'a [Stmt<'a>],
     version: HalideVersion,
 ) -> Result<Survey<'a>> {
-    let mut surveyor =
-        Surveyor { tree, names, version, allocations: Scope::default(), open: Vec::new(), found: Survey::default() };
+    let mut surveyor = Surveyor {
+        tree,
+        names,
+        version,
+        allocations: Scope::default(),
+        enclosing_loops: Vec::new(),
+        survey: Survey::default(),
+    };
     surveyor.stmts(body)?;
-    Ok(surveyor.found)
-}
-
-/// The allocation and the offset in `custom_new { offset_pointer(base, offset) }`.
-pub(super) fn alias_of<'a>(tree: &Tree<'a>, allocate: &Allocate) -> Option<(&'a str, ExprId)> {
-    let pointer = &tree[allocate.custom_new?];
-    match (pointer.kind, &pointer.operands[..]) {
-        (ExprKind::Call("offset_pointer"), &[base, offset]) => Some((tree.name(base)?, offset)),
-        _ => None,
-    }
+    Ok(surveyor.survey)
 }
 
 struct Surveyor<'s, 'a> {
@@ -54,21 +59,31 @@ struct Surveyor<'s, 'a> {
     names: &'s mut Names<'a>,
     version: HalideVersion,
     allocations: Scope<'a, ()>,
-    /// The GPU loops around this point, each with the axes that loops of its kind have taken inside it.
-    open: Vec<(LoopKind, [bool; 3])>,
-    found: Survey<'a>,
+    /// The GPU loops around this point, outermost first.
+    enclosing_loops: Vec<EnclosingLoop>,
+    survey: Survey<'a>,
 }
 
+struct EnclosingLoop {
+    is_block: bool,
+    /// The axes that loops of the same level, block or thread, have taken inside it.
+    inner_axes: [bool; 3],
+}
+
+/// Statements, and the grid.
 impl<'a> Surveyor<'_, 'a> {
     fn block(&mut self, block: BlockId) -> Result<()> {
         self.stmts(&self.tree[block])
     }
 
     fn stmts(&mut self, stmts: &'a [Stmt<'a>]) -> Result<()> {
-        let marks = (self.names.mark(), self.allocations.mark());
-        recurse(|| stmts.iter().try_for_each(|stmt| self.stmt(stmt)))?;
-        self.names.restore(marks.0);
-        self.allocations.restore(marks.1);
+        let outer_names = self.names.mark();
+        let outer_allocations = self.allocations.mark();
+        for stmt in stmts {
+            recurse(|| self.stmt(stmt))?;
+        }
+        self.names.restore(outer_names);
+        self.allocations.restore(outer_allocations);
         Ok(())
     }
 
@@ -78,27 +93,22 @@ impl<'a> Surveyor<'_, 'a> {
                 self.expr(value);
                 define(self.tree, self.names, name, value, true);
             }
-            StmtKind::Allocate(ref allocate) => {
-                if let Some((base, offset)) = alias_of(self.tree, allocate) {
-                    self.note(base, ArgumentKind::Buffer, None, stmt.span);
-                    self.expr(offset);
-                } else {
-                    allocate.extents.iter().chain(&allocate.condition).for_each(|&operand| self.expr(operand));
-                }
-                self.allocations.bind(allocate.name, ());
-            }
+            StmtKind::Allocate(ref allocate) => self.allocate(allocate, stmt.span),
             StmtKind::Store(ref store) => {
-                self.note(store.name, ArgumentKind::Buffer, None, stmt.span);
-                [store.index, store.value].into_iter().chain(store.predicate).for_each(|operand| self.expr(operand));
+                self.note_use(store.name, ArgumentKind::Buffer, None, stmt.span);
+                self.exprs(&[store.index, store.value]);
+                self.exprs(store.predicate.as_slice());
             }
             StmtKind::Evaluate(value) => self.expr(value),
-            StmtKind::Assert(condition, message) => [condition, message].into_iter().for_each(|part| self.expr(part)),
+            StmtKind::Assert(condition, message) => self.exprs(&[condition, message]),
             StmtKind::If { condition, then, otherwise } => {
                 self.expr(condition);
                 self.block(then)?;
-                otherwise.map_or(Ok(()), |block| self.block(block))?;
+                if let Some(otherwise) = otherwise {
+                    self.block(otherwise)?;
+                }
             }
-            StmtKind::Loop(ref each) => self.for_loop(each, stmt.span).map_err(|error| error.at(stmt.span))?,
+            StmtKind::Loop(ref for_loop) => self.for_loop(for_loop, stmt.span).map_err(|error| error.at(stmt.span))?,
             StmtKind::Atomic { body, .. }
             | StmtKind::Stage { body, .. }
             | StmtKind::Scope(body)
@@ -108,10 +118,21 @@ impl<'a> Surveyor<'_, 'a> {
         Ok(())
     }
 
-    fn for_loop(&mut self, each: &Loop<'a>, span: Span) -> Result<()> {
-        self.expr(each.min);
-        match each.kind {
-            LoopKind::Block | LoopKind::Thread => self.gpu_loop(each, span),
+    fn allocate(&mut self, allocate: &Allocate<'a>, span: Span) {
+        if let Some((base, offset)) = self.tree.alias_of(allocate) {
+            self.note_use(base, ArgumentKind::Buffer, None, span);
+            self.expr(offset);
+        } else {
+            self.exprs(&allocate.extents);
+            self.exprs(allocate.condition.as_slice());
+        }
+        self.allocations.bind(allocate.name, ());
+    }
+
+    fn for_loop(&mut self, for_loop: &Loop<'a>, span: Span) -> Result<()> {
+        self.expr(for_loop.min);
+        match for_loop.kind {
+            LoopKind::Block | LoopKind::Thread => self.gpu_loop(for_loop, span),
             LoopKind::Lane => Err(Error::new("`gpu_lanes` is not supported")
                 .with_help("schedule this loop with `gpu_threads`, and share values through GPUShared memory")),
             LoopKind::Parallel => Err(Error::new("a kernel cannot contain a parallel CPU loop")
@@ -120,112 +141,148 @@ impl<'a> Surveyor<'_, 'a> {
                 "Sylvite reads Halide's `conceptual_stmt` output, in which vectorized loops have become vectors",
             )),
             LoopKind::Serial => {
-                self.expr(each.bound);
-                self.loop_body(each)
+                self.expr(for_loop.bound);
+                self.loop_body(for_loop)
             }
         }
     }
 
-    fn loop_body(&mut self, each: &Loop<'a>) -> Result<()> {
-        let mark = self.names.mark();
-        self.names.bind(each.name, Known { is_local: true, ..Known::default() });
-        self.block(each.body)?;
-        self.names.restore(mark);
+    fn loop_body(&mut self, for_loop: &Loop<'a>) -> Result<()> {
+        let outer_names = self.names.mark();
+        self.names.bind(for_loop.name, Known::local());
+        self.block(for_loop.body)?;
+        self.names.restore(outer_names);
         Ok(())
     }
 
-    fn gpu_loop(&mut self, each: &Loop<'a>, span: Span) -> Result<()> {
-        let is_block = each.kind == LoopKind::Block;
-        let noun = if is_block { "block" } else { "thread" };
-        if is_block && self.open.iter().any(|&(kind, _)| kind == LoopKind::Thread) {
+    fn gpu_loop(&mut self, gpu_loop: &Loop<'a>, span: Span) -> Result<()> {
+        let is_block = gpu_loop.kind == LoopKind::Block;
+        let level = if is_block { "block" } else { "thread" };
+        let depth_in_level = self.enclosing_loops.iter().filter(|outer| outer.is_block == is_block).count();
+        if is_block && depth_in_level < self.enclosing_loops.len() {
             return Err(Error::new("a block loop cannot be inside a thread loop")
                 .with_help("reorder the loops so that `gpu_blocks` are outside `gpu_threads`"));
         }
-        if each.name.ends_with("_id_w") || self.open.iter().filter(|&&(kind, _)| kind == each.kind).count() == 3 {
-            return Err(Error::new(format!("this is a fourth {noun} dimension, and Direct3D has three"))
+        if gpu_loop.name.ends_with("_id_w") || depth_in_level == Axis::ALL.len() {
+            return Err(Error::new(format!("this is a fourth {level} dimension, and Direct3D has three"))
                 .with_help("`fuse` two of the loops, or leave one serial"));
         }
-        let extent = self.extent(each);
-        self.open.push((each.kind, [false; 3]));
-        self.loop_body(each)?;
-        let inside = self.open.pop().map_or([false; 3], |(_, taken)| taken);
+        let extent = self.extent(gpu_loop);
 
-        // Halide's names give the axis. Otherwise, the innermost loop is x.
-        let named = each.name.rsplit_once("_id_").map(|(_, letter)| letter);
-        let axis = Axis::ALL.into_iter().find(|axis| named.is_some_and(|letter| letter.chars().eq([axis.letter()])));
-        let axis = axis.or_else(|| Axis::ALL.into_iter().find(|&axis| !inside[axis as usize]));
-        let Some(axis) = axis.filter(|&axis| !inside[axis as usize]) else {
-            return Err(Error::new(format!("a {noun} loop inside this one has the same axis"))
-                .with_help(format!("end their names with `{noun}_id_x`, `{noun}_id_y` and `{noun}_id_z`")));
+        // The axis can depend on the loops inside, so they come first.
+        self.enclosing_loops.push(EnclosingLoop { is_block, inner_axes: [false; 3] });
+        self.loop_body(gpu_loop)?;
+        let inner_axes = self.enclosing_loops.pop().expect("pushed above").inner_axes;
+        let Some(axis) = choose_axis(gpu_loop.name, inner_axes) else {
+            return Err(Error::new(format!("a {level} loop inside this one has the same axis"))
+                .with_help(format!("end their names with `{level}_id_x`, `{level}_id_y` and `{level}_id_z`")));
         };
-        for (_, taken) in self.open.iter_mut().filter(|(kind, _)| *kind == each.kind) {
-            taken[axis as usize] = true;
+        for outer in &mut self.enclosing_loops {
+            outer.inner_axes[axis as usize] |= outer.is_block == is_block;
         }
 
-        let Layout { grid, loops } = &mut self.found.grid;
-        let this = GridLoop::new(each.name, extent, span);
-        loops.insert(each.bound, (axis, this.fixed()));
-        let slot = &mut (if is_block { &mut grid.blocks } else { &mut grid.threads })[axis as usize];
-        // The launch must cover every loop on the axis. Translation guards those that are shorter.
-        let is_first = slot.span == Span::default();
-        if is_first || this.fixed().is_none_or(|new| slot.fixed().is_some_and(|old| new > old)) {
-            *slot = this;
-        }
+        let layout = &mut self.survey.layout;
+        let grid_loop = GridLoop::new(gpu_loop.name, extent, span);
+        layout.loops.insert(gpu_loop.bound, LoopPlacement { axis, extent: grid_loop.fixed() });
+        let launched = if is_block { &mut layout.grid.blocks } else { &mut layout.grid.threads };
+        keep_longer(&mut launched[axis as usize], grid_loop);
         Ok(())
     }
 
-    fn extent(&mut self, each: &Loop) -> Extent {
-        let [min, bound] = [each.min, each.bound].map(|part| describe(self.tree, self.names, part).constant);
-        let constant = match self.version {
-            HalideVersion::V21 => bound.map(i64::from),
-            HalideVersion::Main => min.zip(bound).map(|(min, max)| i64::from(max) - i64::from(min) + 1),
+    fn extent(&mut self, gpu_loop: &Loop) -> Extent {
+        let min = describe(self.tree, self.names, gpu_loop.min).constant;
+        let bound = describe(self.tree, self.names, gpu_loop.bound).constant;
+        let constant_extent = match (self.version, min, bound) {
+            (HalideVersion::V21, _, Some(extent)) => Some(i64::from(extent)),
+            (HalideVersion::Main, Some(min), Some(max)) => Some(i64::from(max) - i64::from(min) + 1),
+            _ => None,
         };
-        if let Some(extent) = constant {
+        if let Some(extent) = constant_extent {
             return Extent::Fixed(extent.clamp(0, u32::MAX.into()) as u32);
         }
-        let text = formula(self.tree, self.names, each.bound);
+        let bound_text = formula(self.tree, self.names, gpu_loop.bound);
         Extent::Launch(match self.version {
-            HalideVersion::Main if !text.is_empty() && min == Some(0) => format!("{text} + 1"),
+            HalideVersion::V21 => bound_text,
+            HalideVersion::Main if !bound_text.is_empty() && min == Some(0) => format!("{bound_text} + 1"),
             HalideVersion::Main => String::new(),
-            HalideVersion::V21 => text,
         })
+    }
+}
+
+/// Halide's names give the axis. Otherwise, the innermost loop is x. `None` if a loop inside has taken the axis.
+fn choose_axis(loop_name: &str, inner_axes: [bool; 3]) -> Option<Axis> {
+    let is_free = |axis: &Axis| !inner_axes[*axis as usize];
+    let named_axis = match loop_name.rsplit_once("_id_") {
+        Some((_, "x")) => Axis::X,
+        Some((_, "y")) => Axis::Y,
+        Some((_, "z")) => Axis::Z,
+        _ => return Axis::ALL.into_iter().find(is_free),
+    };
+    is_free(&named_axis).then_some(named_axis)
+}
+
+/// The launch must cover every loop on an axis. Translation guards those that are shorter.
+fn keep_longer(launched: &mut GridLoop, other: GridLoop) {
+    let is_first_on_axis = launched.span == Span::default();
+    let is_longer = match (other.fixed(), launched.fixed()) {
+        (Some(other_extent), Some(launched_extent)) => other_extent > launched_extent,
+        (Some(_), None) => false,
+        (None, _) => true,
+    };
+    if is_first_on_axis || is_longer {
+        *launched = other;
+    }
+}
+
+/// Expressions, and the free variables.
+impl<'a> Surveyor<'_, 'a> {
+    fn exprs(&mut self, ids: &[ExprId]) {
+        for &id in ids {
+            recurse(|| self.expr(id));
+        }
     }
 
     fn expr(&mut self, id: ExprId) {
         let expr = &self.tree[id];
-        let mut operands = &expr.operands[..];
-        match (expr.kind, operands) {
-            (ExprKind::Name(name), _) => self.note(name, ArgumentKind::Scalar, expr.ty, expr.span),
-            (ExprKind::Load(name), _) => self.note(name, ArgumentKind::Buffer, expr.ty, expr.span),
-            (ExprKind::Call(callee @ ("image_load" | "image_store")), &[name, _descriptor, ..]) => {
-                if let Some(name) = self.tree.name(name) {
-                    self.note(name, ArgumentKind::Texture, expr.ty.filter(|_| callee == "image_load"), expr.span);
+        match (expr.kind, &expr.operands[..]) {
+            (ExprKind::Name(name), _) => self.note_use(name, ArgumentKind::Scalar, expr.ty, expr.span),
+            (ExprKind::Load(name), operands) => {
+                self.note_use(name, ArgumentKind::Buffer, expr.ty, expr.span);
+                self.exprs(operands);
+            }
+            (ExprKind::Call(callee @ ("image_load" | "image_store")), [texture, _descriptor, operands @ ..]) => {
+                if let Some(name) = self.tree.name(*texture) {
+                    // The type of a store is not that of its texels.
+                    let element = if callee == "image_load" { expr.ty } else { None };
+                    self.note_use(name, ArgumentKind::Texture, element, expr.span);
                 }
-                operands = &operands[2..];
+                self.exprs(operands);
             }
-            (ExprKind::Call("vector_reduce"), [_operator, rest @ ..]) => operands = rest,
+            (ExprKind::Call("vector_reduce"), [_operator, operands @ ..]) => self.exprs(operands),
             (ExprKind::Let(name), &[value, body]) => {
-                recurse(|| self.expr(value));
-                let mark = self.names.mark();
-                self.names.bind(name, Known { is_local: true, ..Known::default() });
-                recurse(|| self.expr(body));
-                return self.names.restore(mark);
+                self.exprs(&[value]);
+                let outer_names = self.names.mark();
+                self.names.bind(name, Known::local());
+                self.exprs(&[body]);
+                self.names.restore(outer_names);
             }
-            _ => {}
+            (_, operands) => self.exprs(operands),
         }
-        recurse(|| operands.iter().for_each(|&operand| self.expr(operand)));
     }
 
     /// Notes a use of a name, which makes it an argument unless the kernel defines it.
-    fn note(&mut self, name: &'a str, kind: ArgumentKind, ty: Option<Written>, span: Span) {
+    fn note_use(&mut self, name: &'a str, kind: ArgumentKind, ty: Option<Written>, span: Span) {
         let is_scalar = kind == ArgumentKind::Scalar;
-        let is_defined = match is_scalar {
-            true => self.names.get(name).map_or(ty.is_none() && named_constant(name).is_some(), |known| known.is_local),
-            false => self.allocations.get(name).is_some(),
+        let is_defined = if !is_scalar {
+            self.allocations.get(name).is_some()
+        } else if let Some(known) = self.names.get(name) {
+            known.is_local
+        } else {
+            ty.is_none() && named_constant(name).is_some()
         };
         if !is_defined {
-            let first = Argument { name, kind, ty, alignment: None, span };
-            let argument = self.found.free.entry((is_scalar, name)).or_insert(first);
+            let first_use = Argument { name, kind, ty, alignment: None, span };
+            let argument = self.survey.free_variables.entry((is_scalar, name)).or_insert(first_use);
             argument.ty = argument.ty.or(ty);
         }
     }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use sylvite_ir::{Error, Result, Span};
 
-use super::syntax::{Expr, ExprKind, Stmt, StmtKind, Tree};
+use super::syntax::{Expr, ExprKind, Loop, Stmt, StmtKind, Tree};
 
 /// The Halide that printed a statement.
 ///
@@ -28,29 +28,36 @@ impl FromStr for HalideVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.split('.').next().map(str::parse::<u16>) {
-            Some(Ok(..=21)) => Ok(Self::V21),
-            Some(Ok(22)) => Ok(Self::Main),
-            _ if text == "main" => Ok(Self::Main),
+        if text == "main" {
+            return Ok(Self::Main);
+        }
+        let major = text.split('.').next().unwrap_or_default();
+        match major.parse::<u16>() {
+            Ok(..=21) => Ok(Self::V21),
+            Ok(22) => Ok(Self::Main),
             _ => Err(format!("`{text}` is not a known Halide version: give a release up to 21, or `main`")),
         }
     }
 }
 
-/// The version that the text shows. `place` is the loop to point at if it shows none.
-pub(super) fn detect(tree: &Tree, place: Span) -> Result<HalideVersion> {
-    let mut evidence = tree.exprs().iter().filter_map(shown_by_expr).chain(tree.stmts().filter_map(shown_by_stmt));
-    let (message, span) = match evidence.next() {
-        None => ("cannot tell whether this loop ends with an extent or with its last value", place),
-        Some((version, _)) => match evidence.find(|&(other, _)| other != version) {
-            None => return Ok(version),
-            Some((_, span)) => ("this file mixes the styles of Halide 21 and of Halide's main branch", span),
-        },
+/// The version that the text shows. `outermost_loop` is the place to point at if it shows none.
+pub(super) fn detect(tree: &Tree, outermost_loop: Span) -> Result<HalideVersion> {
+    let help = "pass `--halide-version 21` if loops are (name, min, extent), as in Halide 21 and older, \
+                or `--halide-version main` if they are (name, min, max)";
+    let in_exprs = tree.exprs().iter().filter_map(shown_by_expr);
+    let in_stmts = tree.stmts().filter_map(shown_by_stmt);
+    let mut evidence = in_exprs.chain(in_stmts);
+    let Some((version, _)) = evidence.next() else {
+        let message = "cannot tell whether this loop ends with an extent or with its last value";
+        return Err(Error::new(message).at(outermost_loop).with_help(help));
     };
-    Err(Error::new(message).at(span).with_help(
-        "pass `--halide-version 21` if loops are (name, min, extent), as in Halide 21 and older, \
-         or `--halide-version main` if they are (name, min, max)",
-    ))
+    for (other_version, span) in evidence {
+        if other_version != version {
+            let message = "this file mixes the styles of Halide 21 and of Halide's main branch";
+            return Err(Error::new(message).at(span).with_help(help));
+        }
+    }
+    Ok(version)
 }
 
 fn shown_by_expr(expr: &Expr) -> Option<(HalideVersion, Span)> {
@@ -67,7 +74,7 @@ fn shown_by_expr(expr: &Expr) -> Option<(HalideVersion, Span)> {
 fn shown_by_stmt(stmt: &Stmt) -> Option<(HalideVersion, Span)> {
     let is_old = match &stmt.kind {
         StmtKind::Allocate(allocate) => allocate.name.starts_with("allocgroup__") || allocate.name == "__shared",
-        StmtKind::Loop(gpu) => gpu.name.contains("__block_id_") || gpu.name.contains("__thread_id_"),
+        StmtKind::Loop(Loop { name, .. }) => name.contains("__block_id_") || name.contains("__thread_id_"),
         _ => false,
     };
     is_old.then_some((HalideVersion::V21, stmt.span))

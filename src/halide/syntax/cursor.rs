@@ -3,7 +3,11 @@
 use sylvite_ir::{Error, Result, Span};
 
 use super::token::{Kind, Token, tokenize};
-use super::{MAX_DEPTH, Tree, Written, recurse, type_named};
+use super::tree::{MAX_DEPTH, Tree, Written, recurse};
+use super::words::type_named;
+
+/// How much of an unexpected token a message shows.
+const MAX_QUOTED_CHARS: usize = 40;
 
 pub(super) struct Parser<'a> {
     tokens: Vec<Token<'a>>,
@@ -19,7 +23,8 @@ impl<'a> Parser<'a> {
 
     /// The token `distance` places on, or the end.
     pub fn ahead(&self, distance: usize) -> Token<'a> {
-        self.tokens[(self.position + distance).min(self.tokens.len() - 1)]
+        let end = self.tokens.len() - 1;
+        self.tokens[end.min(self.position + distance)]
     }
 
     pub fn peek(&self) -> Token<'a> {
@@ -28,12 +33,13 @@ impl<'a> Parser<'a> {
 
     pub fn advance(&mut self) -> Token<'a> {
         let token = self.peek();
-        self.position += usize::from(token.kind != Kind::End);
+        self.skip(1);
         token
     }
 
     pub fn skip(&mut self, count: usize) {
-        self.position = (self.position + count).min(self.tokens.len() - 1);
+        let end = self.tokens.len() - 1;
+        self.position = end.min(self.position + count);
     }
 
     pub fn skip_line(&mut self) {
@@ -43,9 +49,12 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Passes over the next token if it is `text`.
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.peek().text == text;
-        self.position += usize::from(found);
+        if found {
+            self.skip(1);
+        }
         found
     }
 
@@ -60,24 +69,26 @@ impl<'a> Parser<'a> {
 
     pub fn expected(&self, what: &str) -> Error {
         let token = self.peek();
-        let found = match token.kind {
-            Kind::End => "the end of the file".to_owned(),
-            _ => format!("`{}`", token.text.chars().take(40).flat_map(char::escape_debug).collect::<String>()),
+        let found = if token.kind == Kind::End {
+            "the end of the file".to_owned()
+        } else {
+            let shown: String = token.text.chars().take(MAX_QUOTED_CHARS).flat_map(char::escape_debug).collect();
+            format!("`{shown}`")
         };
-        Error::new(format!("expected {what}, found {found}")).at(span(token.start, token.start + token.text.len()))
+        Error::new(format!("expected {what}, found {found}")).at(token.span())
     }
 
     /// From `start` to the end of the last token that was read.
     pub fn span_from(&self, start: usize) -> Span {
         let last = self.tokens[self.position.saturating_sub(1)];
-        span(start, (last.start + last.text.len()).max(start))
+        Span::from(start..last.end().max(start))
     }
 
     /// Parses something that may contain itself.
     pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(too_deep(span(self.peek().start, self.peek().start + self.peek().text.len())));
+            return Err(too_deep(self.peek().span()));
         }
         let result = recurse(|| parse(self));
         self.depth -= 1;
@@ -98,7 +109,9 @@ impl<'a> Parser<'a> {
             self.skip(length);
             return Ok(Written::Handle);
         }
-        let ty = type_named(self.peek().text).ok_or_else(|| self.expected("a type such as `uint8` or `float32x4`"))?;
+        let Some(ty) = type_named(self.peek().text) else {
+            return Err(self.expected("a type such as `uint8` or `float32x4`"));
+        };
         self.advance();
         Ok(Written::Value(ty))
     }
@@ -108,11 +121,15 @@ impl<'a> Parser<'a> {
         if self.ahead(distance).text != "(" {
             return None;
         }
-        let in_type = |token: Token| token.kind == Kind::Word || token.text == "*";
-        let inner = (distance + 1..).take_while(|&at| in_type(self.ahead(at))).count();
-        let last = |back: usize| self.ahead(distance + inner - back).text;
-        let is_pointer = inner >= 2 && (last(0) == "*" || inner > 2 && (last(1), last(0)) == ("*", "const"));
-        (is_pointer && self.ahead(distance + inner + 1).text == ")").then_some(inner + 2)
+        let first = distance + 1;
+        let mut close = first;
+        while self.ahead(close).kind == Kind::Word || self.ahead(close).text == "*" {
+            close += 1;
+        }
+        // The `*` comes last, or before a last `const`, and has at least one word before it.
+        let star = if self.ahead(close - 1).text == "const" { close - 2 } else { close - 1 };
+        let is_pointer = star > first && self.ahead(star).text == "*" && self.ahead(close).text == ")";
+        is_pointer.then_some(close + 1 - distance)
     }
 
     /// An optional `aligned(modulus, remainder)`.
@@ -130,14 +147,12 @@ impl<'a> Parser<'a> {
 
     fn whole_number(&mut self) -> Result<i128> {
         let sign = if self.eat("-") { -1 } else { 1 };
-        let magnitude: u64 = self.peek().text.parse().map_err(|_| self.expected("a whole number"))?;
+        let Ok(magnitude) = self.peek().text.parse::<u64>() else {
+            return Err(self.expected("a whole number"));
+        };
         self.advance();
         Ok(sign * i128::from(magnitude))
     }
-}
-
-fn span(start: usize, end: usize) -> Span {
-    Span::from(start..end)
 }
 
 pub(super) fn too_deep(span: Span) -> Error {

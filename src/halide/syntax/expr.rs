@@ -1,11 +1,12 @@
-//! Parses expressions.
+//! Parses expressions, by precedence climbing.
 
 use smallvec::{SmallVec, smallvec};
 use sylvite_ir::{Error, Result, Scalar};
 
 use super::cursor::{Parser, too_deep};
 use super::token::Kind;
-use super::{Expr, ExprId, ExprKind, MAX_DEPTH, Written, type_name, type_named};
+use super::tree::{Expr, ExprId, ExprKind, MAX_DEPTH, Written};
+use super::words::{type_name, type_named};
 
 type Operands = SmallVec<[ExprId; 4]>;
 
@@ -25,8 +26,23 @@ fn precedence(symbol: &str) -> Option<u8> {
     })
 }
 
-fn scalar_type(scalar: Scalar) -> Option<Written> {
-    Some(Written::Value(scalar.into()))
+/// Splits `0.5f` into its digits and its type.
+fn split_float(literal: &str) -> (&str, Scalar) {
+    if let Some(digits) = literal.strip_suffix('f') {
+        (digits, Scalar::F32)
+    } else if let Some(digits) = literal.strip_suffix('h') {
+        (digits, Scalar::F16)
+    } else {
+        (literal, Scalar::F64)
+    }
+}
+
+/// Splits `3_u8` into its digits and its type, if it has one.
+fn split_integer(literal: &str) -> (&str, Option<Written>) {
+    let Some((digits, suffix)) = literal.split_once('_') else { return (literal, None) };
+    let family = if suffix.starts_with('u') { "uint" } else { "int" };
+    let bits = &suffix[1..];
+    (digits, type_named(&format!("{family}{bits}")).map(Written::Value))
 }
 
 impl<'a> Parser<'a> {
@@ -71,19 +87,23 @@ impl<'a> Parser<'a> {
 
     fn node(&mut self, start: usize, kind: ExprKind<'a>, operands: Operands, ty: Option<Written>) -> Result<ExprId> {
         let span = self.span_from(start);
-        let depth = 1 + operands.iter().map(|&operand| self.tree[operand].depth).max().unwrap_or(0);
+        let mut depth = 1;
+        for &operand in &operands {
+            depth = depth.max(self.tree[operand].depth + 1);
+        }
         if depth > MAX_DEPTH {
             return Err(too_deep(span));
         }
-        self.tree.exprs.push(Expr { kind, operands, ty, span, depth });
-        Ok(ExprId(self.tree.exprs.len() as u32 - 1))
+        Ok(self.tree.add_expr(Expr { kind, operands, ty, span, depth }))
     }
 
     /// A chain of the operators that bind more tightly than `floor`.
     fn binary(&mut self, floor: u8) -> Result<ExprId> {
         let start = self.peek().start;
         let mut left = self.operand()?;
-        while let Some(level) = precedence(self.peek().text).filter(|&level| level > floor) {
+        while let Some(level) = precedence(self.peek().text)
+            && level > floor
+        {
             let symbol = self.advance().text;
             let right = self.binary(level)?;
             left = self.node(start, ExprKind::Operator(symbol), smallvec![left, right], None)?;
@@ -93,29 +113,31 @@ impl<'a> Parser<'a> {
 
     /// An expression with no infix operator outside brackets.
     pub fn operand(&mut self) -> Result<ExprId> {
-        self.nested(|parser| {
-            let token = parser.peek();
-            match (token.kind, token.text) {
-                (Kind::Int | Kind::Float, _) => parser.number(),
-                (_, "-") if matches!(parser.ahead(1).kind, Kind::Int | Kind::Float) => parser.number(),
-                (_, "-" | "!" | "~") => {
-                    parser.advance();
-                    let operand = parser.operand()?;
-                    parser.node(token.start, ExprKind::Operator(token.text), smallvec![operand], None)
-                }
-                (_, "(") => match parser.annotation() {
-                    Some(ty) => parser.annotated(token.start, ty),
-                    None => parser.bracketed_expr(),
-                },
-                (Kind::Text, text) => {
-                    parser.advance();
-                    let kind = ExprKind::Text(&text[1..text.len() - 1]);
-                    parser.node(token.start, kind, smallvec![], Some(Written::Handle))
-                }
-                (Kind::Word | Kind::QuotedName, _) => parser.named(),
-                _ => Err(parser.expected("an expression")),
+        self.nested(Self::prefixed_or_primary)
+    }
+
+    fn prefixed_or_primary(&mut self) -> Result<ExprId> {
+        let token = self.peek();
+        match (token.kind, token.text) {
+            (Kind::Int | Kind::Float, _) => self.number(),
+            (_, "-") if self.ahead(1).is_number() => self.number(),
+            (_, "-" | "!" | "~") => {
+                self.advance();
+                let operand = self.operand()?;
+                self.node(token.start, ExprKind::Operator(token.text), smallvec![operand], None)
             }
-        })
+            (_, "(") => match self.annotation() {
+                Some(ty) => self.annotated(token.start, ty),
+                None => self.bracketed_expr(),
+            },
+            (Kind::Text, quoted) => {
+                self.advance();
+                let contents = &quoted[1..quoted.len() - 1];
+                self.node(token.start, ExprKind::Text(contents), smallvec![], Some(Written::Handle))
+            }
+            (Kind::Word | Kind::QuotedName, _) => self.named(),
+            _ => Err(self.expected("an expression")),
+        }
     }
 
     fn number(&mut self) -> Result<ExprId> {
@@ -123,39 +145,35 @@ impl<'a> Parser<'a> {
         let is_negative = self.eat("-");
         let token = self.advance();
         if token.kind == Kind::Float {
-            let (digits, scalar) = match (token.text.strip_suffix('f'), token.text.strip_suffix('h')) {
-                (Some(digits), _) => (digits, Scalar::F32),
-                (_, Some(digits)) => (digits, Scalar::F16),
-                _ => (token.text, Scalar::F64),
-            };
-            return self.node(start, ExprKind::Float { digits, is_negative }, smallvec![], scalar_type(scalar));
+            let (digits, scalar) = split_float(token.text);
+            return self.node(start, ExprKind::Float { digits, is_negative }, smallvec![], Some(scalar.into()));
         }
-        let (digits, ty) = match token.text.split_once('_') {
-            Some((digits, suffix)) => {
-                let name = format!("{}int{}", if suffix.starts_with('u') { "u" } else { "" }, &suffix[1..]);
-                (digits, type_named(&name).map(Written::Value))
-            }
-            None => (token.text, None),
+        let (digits, ty) = split_integer(token.text);
+        let Ok(magnitude) = digits.parse::<u64>() else {
+            return Err(Error::new("this number does not fit in 64 bits").at(self.span_from(start)));
         };
-        let too_large = |_| Error::new("this number does not fit in 64 bits").at(self.span_from(start));
-        let magnitude = i128::from(digits.parse::<u64>().map_err(too_large)?);
-        let kind = ExprKind::Int { value: if is_negative { -magnitude } else { magnitude }, has_suffix: ty.is_some() };
-        self.node(start, kind, smallvec![], ty)
+        let value = if is_negative { -i128::from(magnitude) } else { i128::from(magnitude) };
+        self.node(start, ExprKind::Int { value, has_suffix: ty.is_some() }, smallvec![], ty)
     }
 
     /// Reads `(uint8)`, `(void *)` or `((void *))`, if one comes next.
     fn annotation(&mut self) -> Option<Written> {
-        let (ty, length) = if let Some(length) = self.handle_type_at(0) {
-            (Written::Handle, length)
-        } else if let Some(length) = self.handle_type_at(1).filter(|length| self.ahead(length + 1).text == ")") {
-            (Written::Handle, length + 2)
-        } else if self.ahead(2).text == ")" {
-            (Written::Value(type_named(self.ahead(1).text)?), 3)
-        } else {
+        if let Some(length) = self.handle_type_at(0) {
+            self.skip(length);
+            return Some(Written::Handle);
+        }
+        if let Some(length) = self.handle_type_at(1)
+            && self.ahead(length + 1).text == ")"
+        {
+            self.skip(length + 2);
+            return Some(Written::Handle);
+        }
+        if self.ahead(2).text != ")" {
             return None;
-        };
-        self.skip(length);
-        Some(ty)
+        }
+        let ty = type_named(self.ahead(1).text)?;
+        self.skip(3);
+        Some(Written::Value(ty))
     }
 
     /// An annotation states its operand's type. Unlike C's cast, it converts nothing.
@@ -166,7 +184,7 @@ impl<'a> Parser<'a> {
         }
         let id = self.operand()?;
         let span = self.span_from(start);
-        let expr = &mut self.tree.exprs[id.0 as usize];
+        let expr = self.tree.expr_mut(id);
         if let (Some(Written::Value(own)), Written::Value(stated)) = (expr.ty, ty)
             && own != stated
         {
@@ -175,7 +193,8 @@ impl<'a> Parser<'a> {
                 .at(span)
                 .with_help(format!("to convert it, write `{stated}(...)`")));
         }
-        (expr.ty, expr.span) = (Some(ty), span);
+        expr.ty = Some(ty);
+        expr.span = span;
         Ok(id)
     }
 
@@ -214,17 +233,24 @@ impl<'a> Parser<'a> {
     /// Whether the next word marks a non-temporal access, a hint that HLSL cannot express.
     pub fn at_streaming(&self) -> bool {
         let next = self.ahead(1);
-        let is_access = self.ahead(2).text == "[" || next.text == "(" && self.ahead(3).text == ")";
+        let is_annotation = next.text == "(" && self.ahead(3).text == ")";
+        let is_access = is_annotation || self.ahead(2).text == "[";
         self.peek().text == "streaming" && !next.starts_line && is_access
+    }
+
+    /// Whether a type and a comma come next.
+    fn at_type_operand(&self) -> bool {
+        match self.handle_type_at(0) {
+            Some(length) => self.ahead(length).text == ",",
+            None => type_named(self.peek().text).is_some() && self.ahead(1).text == ",",
+        }
     }
 
     /// The rest of `name(operands)`, after the bracket.
     fn call(&mut self, start: usize, name: &'a str) -> Result<ExprId> {
-        // Older releases give these two their type as a first operand.
-        let is_type = type_named(self.peek().text).is_some() && self.ahead(1).text == ","
-            || self.handle_type_at(0).is_some_and(|length| self.ahead(length).text == ",");
         let mut ty = None;
-        if matches!(name, "reinterpret" | "make_struct") && is_type {
+        // Older releases give these two their type as a first operand.
+        if matches!(name, "reinterpret" | "make_struct") && self.at_type_operand() {
             ty = Some(self.written_type()?);
             self.expect(",")?;
         }

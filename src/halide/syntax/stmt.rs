@@ -1,11 +1,11 @@
-//! Parses statements.
+//! Parses statements, by recursive descent.
 
 use sylvite_ir::limits::MAX_SOURCE_BYTES;
 use sylvite_ir::{Error, Result};
 
 use super::cursor::Parser;
 use super::token::Kind;
-use super::{Allocate, Argument, ArgumentKind, BlockId, ExprId, Loop, LoopKind, Stmt, StmtKind, Store, Tree};
+use super::tree::{Allocate, Argument, ArgumentKind, BlockId, ExprId, Loop, LoopKind, Stmt, StmtKind, Store, Tree};
 
 /// Parses a whole file.
 pub(in crate::halide) fn parse(source: &str) -> Result<Tree<'_>> {
@@ -43,12 +43,7 @@ impl<'a> Parser<'a> {
                 return Err(self.expected("the end of the line"));
             }
         }
-        Ok(self.add_block(stmts))
-    }
-
-    fn add_block(&mut self, stmts: Vec<Stmt<'a>>) -> BlockId {
-        self.tree.blocks.push(stmts);
-        BlockId(self.tree.blocks.len() as u32 - 1)
+        Ok(self.tree.add_block(stmts))
     }
 
     fn block(&mut self) -> Result<BlockId> {
@@ -61,7 +56,8 @@ impl<'a> Parser<'a> {
     /// Finishes a statement that began at `start` and ends with a block.
     fn with_block(&mut self, start: usize, kind: impl FnOnce(BlockId) -> StmtKind<'a>) -> Result<Option<Stmt<'a>>> {
         let span = self.span_from(start);
-        Ok(Some(Stmt { kind: kind(self.block()?), span }))
+        let body = self.block()?;
+        Ok(Some(Stmt { kind: kind(body), span }))
     }
 
     /// `None` for a line that has no bearing on any kernel.
@@ -71,15 +67,16 @@ impl<'a> Parser<'a> {
         }
         let (first, second) = (self.peek(), self.ahead(1));
         let start = first.start;
-        let name_follows = matches!(second.kind, Kind::Word | Kind::QuotedName) && !second.starts_line;
+        let name_follows = second.is_name() && !second.starts_line;
         let kind = match (first.text, second.text) {
             ("{", _) => return self.with_block(start, StmtKind::Scope),
             (_, "[") => self.store(None)?,
             ("let", _) if name_follows => {
                 let (name, value) = self.binding()?;
-                match self.eat_on_line("in") {
-                    true => StmtKind::Evaluate(self.let_body(start, name, value)?),
-                    false => StmtKind::Let(name, value),
+                if self.eat_on_line("in") {
+                    StmtKind::Evaluate(self.let_body(start, name, value)?)
+                } else {
+                    StmtKind::Let(name, value)
                 }
             }
             ("allocate", _) if name_follows => return self.allocate().map(Some),
@@ -137,10 +134,13 @@ impl<'a> Parser<'a> {
         self.advance();
         let mut names = Vec::new();
         while self.peek().text != "{" {
-            match self.peek().kind {
-                _ if self.peek().starts_line => return Err(self.expected("`{`")),
-                Kind::Word | Kind::QuotedName => names.push(self.name()?),
-                _ => self.skip(1),
+            if self.peek().starts_line {
+                return Err(self.expected("`{`"));
+            }
+            if self.peek().is_name() {
+                names.push(self.name()?);
+            } else {
+                self.skip(1);
             }
         }
         Ok(names)
@@ -150,7 +150,8 @@ impl<'a> Parser<'a> {
         let name = self.name()?;
         let index = self.index()?;
         self.expect("=")?;
-        Ok(StmtKind::Store(Store { name, index, value: self.expr()?, predicate }))
+        let value = self.expr()?;
+        Ok(StmtKind::Store(Store { name, index, value, predicate }))
     }
 
     /// `allocate name[type * extent...] in memory if condition custom_new { ... } custom_delete { ... }`
@@ -186,11 +187,13 @@ impl<'a> Parser<'a> {
         let condition = self.bracketed_expr()?;
         let span = self.span_from(start);
         let then = self.block()?;
-        let otherwise = if self.ahead(1).text == "[" || !self.eat("else") {
+        // `else[...] = ...` is a store to a Func of that name.
+        let has_else = self.ahead(1).text != "[" && self.eat("else");
+        let otherwise = if !has_else {
             None
         } else if self.peek().text == "if" {
             let chained = self.nested(Self::branch)?;
-            Some(self.add_block(vec![chained]))
+            Some(self.tree.add_block(vec![chained]))
         } else {
             Some(self.block()?)
         };
@@ -227,18 +230,24 @@ impl<'a> Parser<'a> {
         self.expect("(")?;
         let mut arguments = Vec::new();
         while !self.eat(")") {
-            let start = self.peek().start;
-            let kind = match self.peek().text {
-                "scalar" => ArgumentKind::Scalar,
-                "buffer" => ArgumentKind::Buffer,
-                "texture" => ArgumentKind::Texture,
-                _ => return Err(self.expected("`scalar`, `buffer` or `texture`")),
-            };
-            self.advance();
-            let (ty, name, alignment) = (Some(self.written_type()?), self.name()?, self.alignment()?);
-            arguments.push(Argument { name, kind, ty, alignment, span: self.span_from(start) });
+            arguments.push(self.argument()?);
             self.expect(",")?;
         }
         self.with_block(start, |body| StmtKind::Kernel { entry, arguments, body })
+    }
+
+    fn argument(&mut self) -> Result<Argument<'a>> {
+        let start = self.peek().start;
+        let kind = match self.peek().text {
+            "scalar" => ArgumentKind::Scalar,
+            "buffer" => ArgumentKind::Buffer,
+            "texture" => ArgumentKind::Texture,
+            _ => return Err(self.expected("`scalar`, `buffer` or `texture`")),
+        };
+        self.advance();
+        let ty = self.written_type()?;
+        let name = self.name()?;
+        let alignment = self.alignment()?;
+        Ok(Argument { name, kind, ty: Some(ty), alignment, span: self.span_from(start) })
     }
 }

@@ -1,6 +1,7 @@
 //! The tokens of Halide's text.
 
 use logos::Logos;
+use sylvite_ir::Span;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\x0c\u{feff}]+")]
@@ -33,6 +34,24 @@ pub(super) struct Token<'a> {
     pub starts_line: bool,
 }
 
+impl Token<'_> {
+    pub fn end(self) -> usize {
+        self.start + self.text.len()
+    }
+
+    pub fn span(self) -> Span {
+        Span::from(self.start..self.end())
+    }
+
+    pub fn is_name(self) -> bool {
+        matches!(self.kind, Kind::Word | Kind::QuotedName)
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self.kind, Kind::Int | Kind::Float)
+    }
+}
+
 /// All the tokens of `source`. The last is `End`.
 pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
     let mut tokens = Vec::with_capacity(source.len() / 4);
@@ -44,7 +63,7 @@ pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
             starts_line = true;
             continue;
         }
-        if kind == Kind::Word && lexer.slice().starts_with(|c: char| c.is_ascii_digit()) {
+        if kind == Kind::Word && lexer.slice().starts_with(|first: char| first.is_ascii_digit()) {
             lexer.bump(signed_exponent(lexer.slice(), lexer.remainder()));
             kind = classify_number(lexer.slice());
         }
@@ -57,22 +76,21 @@ pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
 
 /// The length of the `-07f` that continues a word such as `1.5e`.
 fn signed_exponent(word: &str, rest: &str) -> usize {
-    let is_mantissa = word.strip_suffix('e').is_some_and(|digits| digits.parse::<f64>().is_ok());
-    match rest.strip_prefix(['-', '+']) {
-        Some(exponent) if is_mantissa => 1 + exponent.bytes().take_while(u8::is_ascii_alphanumeric).count(),
-        _ => 0,
+    let Some(mantissa) = word.strip_suffix('e') else { return 0 };
+    let Some(exponent) = rest.strip_prefix(['-', '+']) else { return 0 };
+    if mantissa.parse::<f64>().is_err() {
+        return 0;
     }
+    1 + exponent.bytes().take_while(u8::is_ascii_alphanumeric).count()
 }
 
 /// A word that starts with a digit may still be a name, such as `3x3.s0.x`.
 fn classify_number(word: &str) -> Kind {
     let (digits, suffix) = word.split_once('_').unwrap_or((word, "i32"));
     let is_suffix = matches!(suffix, "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64");
-    if is_suffix && digits.bytes().all(|c| c.is_ascii_digit()) {
-        Kind::Int
-    } else if word.strip_suffix(['f', 'h']).unwrap_or(word).parse::<f64>().is_ok() {
-        Kind::Float
-    } else {
-        Kind::Word
+    if is_suffix && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Kind::Int;
     }
+    let without_suffix = word.strip_suffix(['f', 'h']).unwrap_or(word);
+    if without_suffix.parse::<f64>().is_ok() { Kind::Float } else { Kind::Word }
 }

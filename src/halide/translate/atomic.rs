@@ -22,9 +22,9 @@ pub(super) struct AtomicLoads<'a> {
 
 impl<'a> Translator<'a> {
     pub(super) fn read(&mut self, place: Place, element: Scalar) -> Expr<'a> {
-        let Some(loads) = &mut self.atomic else { return self.b.load(place, element) };
+        let Some(loads) = &mut self.atomic else { return self.builder.load(place, element) };
         *loads.shared.entry((place.clone(), element)).or_insert_with(|| {
-            let value = self.b.load(place.clone(), element);
+            let value = self.builder.load(place.clone(), element);
             loads.first.get_or_insert(value.value());
             loads.places.insert(value.value(), place);
             value
@@ -42,28 +42,31 @@ impl<'a> Translator<'a> {
     pub(super) fn publish(&mut self, place: Place, value: Expr<'a>) -> Result<()> {
         self.forget_shared_loads();
         let Some(loads) = &mut self.atomic else {
-            self.b.store(place, value);
+            self.builder.store(place, value);
             return Ok(());
         };
         let mut update = Update { loads, place: &place, depends: FxHashMap::default(), reads_elsewhere: false };
         if !update.depends_on_old(value) {
             // The other index may be this one, written differently.
-            if update.reads_elsewhere && self.b.kernel()[place.memory].space.is_argument() {
+            if update.reads_elsewhere && self.builder.kernel()[place.memory].space.is_argument() {
                 return Err(Error::new("this atomic store reads its buffer, but not at the index that it writes")
                     .with_help(
                         "an `atomic` update must have the form `f(i) = g(f(i))`; otherwise leave its loop serial",
                     ));
             }
-            self.b.store(place, value);
+            self.builder.store(place, value);
             return Ok(());
         }
         for lane in 0..value.ty().lanes {
-            let old = self.b.var(value.scalar()).named("old");
+            let old = self.builder.var(value.scalar()).named("old");
             let new = update.lane_of(value, lane, old, &mut FxHashMap::default())?;
-            let element = Place::at(place.memory, place.coordinates.iter().map(|&index| self.b.expr(index).lane(lane)));
+            let element =
+                Place::at(place.memory, place.coordinates.iter().map(|&index| self.builder.expr(index).lane(lane)));
             match place.predicate {
-                Some(predicate) => self.b.when(self.b.expr(predicate).lane(lane), || self.b.update(element, old, new)),
-                None => self.b.update(element, old, new),
+                Some(predicate) => self
+                    .builder
+                    .when(self.builder.expr(predicate).lane(lane), || self.builder.update(element, old, new)),
+                None => self.builder.update(element, old, new),
             }
         }
         Ok(())

@@ -1,18 +1,17 @@
-//! Expressions: names, operators, conversions and conditionals.
+//! Expressions: names, operators and conversions.
 
 use smallvec::SmallVec;
 use sylvite_ir::{Error, Expr, Op, Result, Scalar, Type};
 
 use super::Translator;
-use super::literal::{as_hinted, named_constant};
-use crate::halide::known::arithmetic;
-use crate::halide::syntax::{self, ExprId, ExprKind, Written, broadcast_factor, type_name};
+use super::literal::as_hinted;
+use crate::halide::syntax::{self, ExprId, ExprKind, Written, arithmetic, broadcast_factor, named_constant, type_name};
 
 /// The element type that an expression must have for its surroundings to be well typed, where that is evident.
 ///
 /// Halide never converts implicitly, so this settles what its text leaves open: the type of a load from an untyped
 /// buffer, and whether `1.5h` is a float16 or a bfloat16.
-pub(super) type Hint = Option<Scalar>;
+pub(super) type TypeHint = Option<Scalar>;
 
 pub(super) type Operands<'a> = SmallVec<[Expr<'a>; 4]>;
 
@@ -25,21 +24,21 @@ pub(super) fn pointer_error() -> Error {
 }
 
 impl<'a> Translator<'a> {
-    pub(super) fn expr(&mut self, id: ExprId, hint: Hint) -> Result<Expr<'a>> {
+    pub(super) fn expr(&mut self, id: ExprId, hint: TypeHint) -> Result<Expr<'a>> {
         let expr = &self.tree[id];
-        self.at(expr.span, |this| {
-            let value = this.unchecked(expr, hint)?;
-            match expr.ty {
-                Some(Written::Value(stated))
-                    if stated != value.ty() && !matches!(expr.kind, ExprKind::Float { .. }) =>
-                {
-                    let (stated, found) = (type_name(stated), type_name(value.ty()));
-                    Err(Error::new(format!("type error: this is annotated as {stated}, but its type is {found}"))
-                        .with_help(format!("to convert it, write `{stated}(...)`")))
-                }
-                _ => Ok(value),
-            }
-        })
+        let value = self.at(expr.span, |translator| translator.unchecked(expr, hint))?;
+        // A float literal's suffix does not tell float16 from bfloat16.
+        let is_float_literal = matches!(expr.kind, ExprKind::Float { .. });
+        if let Some(Written::Value(stated)) = expr.ty
+            && stated != value.ty()
+            && !is_float_literal
+        {
+            let (stated, found) = (type_name(stated), type_name(value.ty()));
+            return Err(Error::new(format!("type error: this is annotated as {stated}, but its type is {found}"))
+                .at(expr.span)
+                .with_help(format!("to convert it, write `{stated}(...)`")));
+        }
+        Ok(value)
     }
 
     pub(super) fn expr_of_type(&mut self, id: ExprId, wanted: impl Into<Type>, what: &str) -> Result<Expr<'a>> {
@@ -56,42 +55,56 @@ impl<'a> Translator<'a> {
         ids.iter().map(|&id| self.expr(id, None)).collect()
     }
 
-    /// Operands that must share an element type.
-    pub(super) fn alike(&mut self, ids: &[ExprId], hint: Hint) -> Result<Operands<'a>> {
-        let mut hint = ids.iter().skip(1).take(2).find_map(|&id| self.evident_type(id, HINT_DEPTH)).or(hint);
-        let mut next = |id| self.expr(id, hint).inspect(|value| hint = Some(value.scalar()));
-        ids.iter().map(|&id| next(id)).collect()
+    /// Operands that must share an element type. The first takes its hint from the next two, and the rest from it.
+    pub(super) fn operands_of_one_type(&mut self, ids: &[ExprId], outer_hint: TypeHint) -> Result<Operands<'a>> {
+        let later_ids = ids.get(1..).unwrap_or_default();
+        let mut hint = self.evident_type_of_first_two(later_ids, HINT_DEPTH).or(outer_hint);
+        let mut operands = Operands::new();
+        for &id in ids {
+            let operand = self.expr(id, hint)?;
+            hint = Some(operand.scalar());
+            operands.push(operand);
+        }
+        Ok(operands)
     }
 
-    fn evident_type(&self, id: ExprId, depth: u8) -> Hint {
+    fn evident_type_of_first_two(&self, ids: &[ExprId], depth: u8) -> TypeHint {
+        ids.iter().take(2).find_map(|&id| self.evident_type(id, depth))
+    }
+
+    /// The element type of an expression, if that shows within `depth` levels and without translating it.
+    fn evident_type(&self, id: ExprId, depth: u8) -> TypeHint {
         let expr = &self.tree[id];
-        match (expr.kind, expr.ty.and_then(Written::scalar)) {
+        let stated = expr.ty.and_then(Written::scalar);
+        match (expr.kind, stated) {
             (ExprKind::Float { .. }, Some(Scalar::F16)) => None,
             (_, Some(stated)) => Some(stated),
             (ExprKind::Int { .. }, _) => Some(Scalar::I32),
-            (ExprKind::Name(name), _) => Some(self.values.get(name)??.scalar()),
+            (ExprKind::Name(name), _) => self.values.get(name).flatten().map(Expr::scalar),
             (ExprKind::Load(name), _) => self.fixed_element(self.arrays.get(name)?),
-            (ExprKind::Operator(symbol) | ExprKind::Call(symbol), _)
-                if depth > 0 && (arithmetic(symbol).is_some() || broadcast_factor(symbol).is_some()) =>
-            {
-                expr.operands.iter().take(2).find_map(|&operand| self.evident_type(operand, depth - 1))
+            (ExprKind::Operator(symbol) | ExprKind::Call(symbol), _) if depth > 0 => {
+                let keeps_element_type = arithmetic(symbol).is_some() || broadcast_factor(symbol).is_some();
+                if keeps_element_type { self.evident_type_of_first_two(&expr.operands, depth - 1) } else { None }
             }
             _ => None,
         }
     }
 
-    pub(super) fn bind(&mut self, name: &'a str, value: ExprId) -> Result<()> {
-        let value = match self.tree[value].ty {
-            Some(Written::Handle) if self.tree.name(value).is_some() => None,
-            // The body may use any lane of the value for any lane of its own.
-            _ => Some(self.across_lanes(|this| this.expr(value, None))?.named(name)),
-        };
-        self.values.bind(name, value);
+    /// Binds the name of a `let`.
+    pub(super) fn bind(&mut self, name: &'a str, id: ExprId) -> Result<()> {
+        let is_pointer = self.tree[id].ty == Some(Written::Handle) && self.tree.name(id).is_some();
+        if is_pointer {
+            self.values.bind(name, None);
+            return Ok(());
+        }
+        // The body may use any lane of the value for any lane of its own.
+        let value = self.across_lanes(|translator| translator.expr(id, None))?;
+        self.values.bind(name, Some(value.named(name)));
         Ok(())
     }
 
     /// The value of an expression, before its annotation is checked.
-    fn unchecked(&mut self, expr: &'a syntax::Expr<'a>, hint: Hint) -> Result<Expr<'a>> {
+    fn unchecked(&mut self, expr: &'a syntax::Expr<'a>, hint: TypeHint) -> Result<Expr<'a>> {
         let stated = match (expr.ty, expr.kind) {
             (Some(Written::Value(ty)), _) => Some(ty),
             (Some(Written::Handle), ExprKind::Call(_)) | (None, _) => None,
@@ -104,25 +117,25 @@ impl<'a> Translator<'a> {
             ExprKind::Text(_) => Err(pointer_error()),
             ExprKind::Name(name) => match (self.values.get(name), named_constant(name)) {
                 (Some(value), _) => value.ok_or_else(pointer_error),
-                (None, Some(constant)) => Ok(self.b.constant(as_hinted(constant, hint))),
+                (None, Some(constant)) => Ok(self.builder.constant(as_hinted(constant, hint))),
                 (None, None) => Err(Error::new(format!("`{name}` is neither defined here nor a scalar argument"))),
             },
             ExprKind::Operator(symbol) => self.operator(symbol, operands, hint),
             ExprKind::Call(callee) => self.call(callee, expr, stated, hint),
-            ExprKind::Cast => self.b.try_op(Op::Cast, stated, &self.exprs(operands)?),
-            ExprKind::Reinterpret => self.b.try_op(Op::Reinterpret, stated, &self.exprs(operands)?),
+            ExprKind::Cast => self.builder.try_op(Op::Cast, stated, &self.exprs(operands)?),
+            ExprKind::Reinterpret => self.builder.try_op(Op::Reinterpret, stated, &self.exprs(operands)?),
             ExprKind::Load(name) => self.load(name, operands, stated, hint),
             ExprKind::Let(name) => {
-                let mark = self.values.mark();
+                let outer_values = self.values.mark();
                 self.bind(name, operands[0])?;
                 let body = self.expr(operands[1], hint)?;
-                self.values.restore(mark);
+                self.values.restore(outer_values);
                 Ok(body)
             }
         }
     }
 
-    pub(super) fn operator(&mut self, symbol: &str, ids: &[ExprId], hint: Hint) -> Result<Expr<'a>> {
+    pub(super) fn operator(&mut self, symbol: &str, ids: &[ExprId], hint: TypeHint) -> Result<Expr<'a>> {
         let comparison = match symbol {
             "==" => Some(Op::Eq),
             "!=" => Some(Op::Ne),
@@ -130,86 +143,48 @@ impl<'a> Translator<'a> {
             "<=" | ">=" => Some(Op::Le),
             _ => None,
         };
-        let mut operands = self.alike(ids, hint.filter(|_| comparison.is_none()))?;
-        if let [a, b] = operands[..]
-            && a.ty() != b.ty()
-        {
-            let (a, b) = (type_name(a.ty()), type_name(b.ty()));
-            return Err(Error::new(format!("type error: the operands of `{symbol}` are {a} and {b}"))
-                .with_help(format!("they must have one type; convert one, as in `{a}(...)`")));
-        }
-        if matches!(symbol, "!" | "&&" | "||") && operands[0].scalar() != Scalar::Bool {
-            return Err(Error::new(format!("type error: `{symbol}` takes uint1, not {}", type_name(operands[0].ty()))));
-        }
-        if symbol.starts_with('>') {
-            operands.reverse();
-        }
+        // The type of a comparison says nothing of its operands'.
+        let operand_hint = if comparison.is_some() { None } else { hint };
+        let mut operands = self.operands_of_one_type(ids, operand_hint)?;
+        check_operand_types(symbol, &operands)?;
         if let ("-", &[operand]) = (symbol, &operands[..]) {
             return Ok(-operand);
         }
-        let result = self.b.try_op(comparison.or(arithmetic(symbol)).unwrap_or(Op::Not), None, &operands)?;
-        // Halide 19 wraps only floats in `strict_float`, so a comparison is strict if its operands are.
-        let is_strict = ids.iter().any(|&id| self.tree[id].kind == ExprKind::Call("strict_float"));
-        Ok(if is_strict && comparison.is_some() { strict(result) } else { result })
-    }
-
-    /// `if_then_else` evaluates only the arm that it takes. Values are total, so only loads can tell.
-    pub(super) fn if_then_else(&mut self, condition: ExprId, arms: &[ExprId], hint: Hint) -> Result<Expr<'a>> {
-        let condition = self.expr(condition, Some(Scalar::Bool))?;
-        if condition.scalar() != Scalar::Bool {
-            return Err(Error::new(format!(
-                "type error: a condition must be uint1, not {}",
-                type_name(condition.ty())
-            )));
+        // The IR has only `<` and `<=`.
+        if matches!(symbol, ">" | ">=") {
+            operands.reverse();
         }
-        // An atomic update must stay one pure function, so there even a scalar condition predicates its loads.
-        let branches = !condition.ty().is_vector() && self.atomic.is_none();
-        let mut arm = |taken: Expr<'a>, id: Option<ExprId>, like: Option<Type>| {
-            let outer = self.active_lanes;
-            if branches {
-                self.b.begin_region();
-            } else {
-                self.active_lanes = self.where_active(Some(taken), taken.ty().lanes);
-            }
-            let value = match id {
-                Some(id) => self.expr(id, like.map(|ty| ty.scalar).or(hint))?,
-                None => self.b.int(like.unwrap_or(Scalar::I32.into()), 0),
-            };
-            self.active_lanes = outer;
-            Ok::<_, Error>((value, if branches { self.b.end_region(&[value]) } else { Default::default() }))
-        };
-        let (a, then) = arm(condition, arms.first().copied(), None)?;
-        let (b, otherwise) = arm(!condition, arms.get(1).copied(), Some(a.ty()))?;
-        let selected = self.b.try_op(Op::Select, None, &[condition, a, b])?;
-        let is_pure = then.stmts.is_empty() && otherwise.stmts.is_empty();
-        Ok(if is_pure { selected } else { self.b.branch(condition, then, otherwise)[0] })
-    }
-
-    /// A predicate for an access of `lanes` lanes, narrowed to the lanes that are active.
-    pub(super) fn where_active(&self, predicate: Option<Expr<'a>>, lanes: u16) -> Option<Expr<'a>> {
-        let Some(active) = self.active_lanes else { return predicate };
-        let active = if active.ty().lanes == lanes { active } else { any_lane(active).broadcast(lanes) };
-        Some(predicate.map_or(active, |predicate| predicate.binary(Op::And, active)))
-    }
-
-    /// Translates operands whose lanes do not line up with the result's: all are needed if any lane is active.
-    pub(super) fn across_lanes<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = self.active_lanes;
-        self.active_lanes = outer.map(any_lane);
-        let result = step(self);
-        self.active_lanes = outer;
-        result
+        // What is left of the operators is `!` and `~`.
+        let op = comparison.or(arithmetic(symbol)).unwrap_or(Op::Not);
+        let result = self.builder.try_op(op, None, &operands)?;
+        // Halide 19 wraps only floats in `strict_float`, so a comparison is strict if its operands are.
+        let has_strict_operand = ids.iter().any(|&id| self.tree[id].kind == ExprKind::Call("strict_float"));
+        Ok(if comparison.is_some() && has_strict_operand { strict(result) } else { result })
     }
 }
 
-fn any_lane(lanes: Expr) -> Expr {
-    if lanes.ty().is_vector() { lanes.builder().typed_op(Op::ReduceOr, Scalar::Bool, &[lanes]) } else { lanes }
+fn check_operand_types(symbol: &str, operands: &[Expr]) -> Result<()> {
+    if let [left, right] = operands
+        && left.ty() != right.ty()
+    {
+        let (left, right) = (type_name(left.ty()), type_name(right.ty()));
+        return Err(Error::new(format!("type error: the operands of `{symbol}` are {left} and {right}"))
+            .with_help(format!("they must have one type; convert one, as in `{left}(...)`")));
+    }
+    let found = operands[0].ty();
+    if matches!(symbol, "!" | "&&" | "||") && found.scalar != Scalar::Bool {
+        return Err(Error::new(format!("type error: `{symbol}` takes uint1, not {}", type_name(found))));
+    }
+    Ok(())
 }
 
 /// The same float operation, with IEEE semantics.
 pub(super) fn strict(value: Expr) -> Expr {
-    let Some((op, operands)) = value.op().filter(|(_, operands)| operands[0].scalar().is_float()) else { return value };
-    let op = match op {
+    let Some((op, operands)) = value.op() else { return value };
+    if !operands[0].scalar().is_float() {
+        return value;
+    }
+    let strict_op = match op {
         Op::Add => Op::StrictAdd,
         Op::Sub => Op::StrictSub,
         Op::Mul => Op::StrictMul,
@@ -222,5 +197,5 @@ pub(super) fn strict(value: Expr) -> Expr {
         Op::Ne => return !value.builder().op(Op::StrictEq, &operands),
         _ => return value,
     };
-    value.builder().op(op, &operands)
+    value.builder().op(strict_op, &operands)
 }

@@ -1,11 +1,13 @@
-//! Buffers, textures and allocations, and their loads and stores.
+//! Buffers and allocations, and their loads and stores.
 
-use sylvite_ir::{Error, Expr, Memory, MemoryId, Op, Place, Region, Result, Scalar, Size, Space, Type};
+use sylvite_ir::{Error, Expr, Memory, MemoryId, Place, Region, Result, Scalar, Size, Space, Type};
 
 use super::Translator;
-use super::expr::{Hint, pointer_error};
-use crate::halide::survey::alias_of;
+use super::expr::{TypeHint, pointer_error};
 use crate::halide::syntax::{Allocate, Argument, ArgumentKind, ExprId, Store, Written, type_name};
+
+/// The most elements that an allocation may have: at eight bytes each, its size must still fit in an int32.
+const MAX_ELEMENTS: i128 = (1 << 28) - 1;
 
 /// What a name in a load or a store refers to.
 #[derive(Clone, Copy)]
@@ -24,6 +26,7 @@ pub(super) enum View<'a> {
     Alias { element: Scalar, offset: Expr<'a> },
 }
 
+/// Whether Halide gives this name to an allocation that holds several Funcs.
 fn is_merged(name: &str) -> bool {
     name.starts_with("allocgroup__") || name.starts_with("__shared")
 }
@@ -33,10 +36,10 @@ impl<'a> Translator<'a> {
         let element = argument.ty.and_then(Written::scalar);
         let is_texture = argument.kind == ArgumentKind::Texture;
         let space = if is_texture { Space::Texture(1) } else { Space::Buffer };
-        let memory =
-            self.b.add_memory(Memory::new(argument.name, space, element.unwrap_or(Scalar::I32), Size::Unknown));
+        let provisional_element = element.unwrap_or(Scalar::I32);
+        let memory = self.builder.add_memory(Memory::new(argument.name, space, provisional_element, Size::Unknown));
         if element.is_none() || is_texture {
-            self.unsettled.insert(memory);
+            self.untyped_arguments.insert(memory);
         }
         let view = if is_merged(argument.name) && element.is_some() { View::Merged } else { View::Typed };
         self.arrays.bind(argument.name, Array { memory, view });
@@ -45,70 +48,76 @@ impl<'a> Translator<'a> {
     pub(super) fn allocate(&mut self, allocate: &Allocate<'a>) -> Result<()> {
         let name = allocate.name;
         let element = allocate.element.scalar().ok_or_else(pointer_error)?;
-        if let Some((base, offset)) = alias_of(self.tree, allocate) {
+        if let Some((base, offset)) = self.tree.alias_of(allocate) {
             return self.alias(name, element, base, offset);
         }
         if allocate.custom_new.is_some() {
             return Err(Error::new(format!("a kernel cannot call an allocator for `{name}`"))
                 .with_help("remove `memoize` from the Funcs that are computed inside GPU loops"));
         }
-        let at_block_level = self.in_threads == [false; 3] && self.axes_outside_threads().next().is_some();
-        let space = match allocate.memory_type {
-            "GPUShared" | "GPUSharedAsync" => Space::Shared,
-            "Auto" if name.starts_with("__shared") => Space::Shared,
-            "Auto" | "Heap" if at_block_level => Space::Shared,
-            "Auto" | "Heap" | "Stack" | "Register" => Space::Private,
-            other => {
-                return Err(Error::new(format!("a kernel cannot allocate `{name}` in {other}"))
-                    .with_help("store it in MemoryType::GPUShared, Register, Stack or Heap"));
-            }
-        };
+        let space = self.space_of(allocate)?;
         let size = self.size(allocate)?;
         if space == Space::Private && matches!(size, Size::Dynamic(_)) {
             return Err(Error::new(format!("private allocation `{name}` has a dynamic size"))
                 .with_help("bound its extent with a constant, or store it in MemoryType::Heap or GPUShared"));
         }
-        let memory = self.b.add_memory(Memory::new(name, space, element, size));
+        let memory = self.builder.add_memory(Memory::new(name, space, element, size));
         let may_mix = space == Space::Shared && (is_merged(name) || element == Scalar::U8 || self.source.is_exact);
-        self.arrays.bind(name, Array { memory, view: if may_mix { View::Merged } else { View::Typed } });
+        let view = if may_mix { View::Merged } else { View::Typed };
+        self.arrays.bind(name, Array { memory, view });
         Ok(())
+    }
+
+    fn space_of(&self, allocate: &Allocate) -> Result<Space> {
+        let is_outside_threads = self.in_thread_loop == [false; 3];
+        let is_at_block_level = is_outside_threads && !self.axes_outside_threads().is_empty();
+        match allocate.memory_type {
+            "GPUShared" | "GPUSharedAsync" => Ok(Space::Shared),
+            "Auto" if allocate.name.starts_with("__shared") => Ok(Space::Shared),
+            "Auto" | "Heap" if is_at_block_level => Ok(Space::Shared),
+            "Auto" | "Heap" | "Stack" | "Register" => Ok(Space::Private),
+            other => Err(Error::new(format!("a kernel cannot allocate `{}` in {other}", allocate.name))
+                .with_help("store it in MemoryType::GPUShared, Register, Stack or Heap")),
+        }
     }
 
     fn size(&mut self, allocate: &Allocate) -> Result<Size> {
         let lanes = if let Written::Value(ty) = allocate.element { ty.lanes } else { 1 };
-        let mut size = self.b.int(Scalar::I32, lanes);
-        let mut fixed_part = i128::from(lanes);
+        let mut size = self.builder.int(Scalar::I32, lanes);
+        // The product of the constant extents, which unlike `size` does not wrap.
+        let mut constant_factor = i128::from(lanes);
         for &extent in &allocate.extents {
             let extent = self.expr_of_type(extent, Scalar::I32, "an allocation's extent")?;
             size = size * extent;
-            fixed_part *= extent.as_int().unwrap_or(1);
-            // Eight bytes of each must still fit in an int32.
-            if !(0..1 << 28).contains(&fixed_part) {
-                return Err(Error::new(format!("`{}` cannot have {fixed_part} elements", allocate.name))
+            constant_factor *= extent.as_int().unwrap_or(1);
+            if !(0..=MAX_ELEMENTS).contains(&constant_factor) {
+                return Err(Error::new(format!("`{}` cannot have {constant_factor} elements", allocate.name))
                     .with_help("compute it at an inner loop, or store it in MemoryType::Heap"));
             }
         }
-        // HLSL has no empty arrays.
-        Ok(size.as_int().map_or(Size::Dynamic(size.value()), |count| Size::Fixed(count.max(1) as u32)))
+        Ok(match size.as_int() {
+            // HLSL has no empty arrays.
+            Some(count) => Size::Fixed(count.max(1) as u32),
+            None => Size::Dynamic(size.value()),
+        })
     }
 
     fn alias(&mut self, name: &'a str, element: Scalar, base: &str, offset: ExprId) -> Result<()> {
         let Array { memory, view } = self.array(base)?;
         let mut offset = self.expr_of_type(offset, Scalar::I32, "an offset")?;
-        if let View::Alias { element: outer, offset: start } = view {
-            if outer.bytes() % element.bytes() != 0 {
-                return Err(Error::new(format!(
-                    "`{name}` has wider elements than `{base}`, the alias that it is part of"
-                ))
-                .with_help("give its offset from the allocation itself"));
+        if let View::Alias { element: base_element, offset: base_offset } = view {
+            if base_element.bytes() % element.bytes() != 0 {
+                let message = format!("`{name}` has wider elements than `{base}`, the alias that it is part of");
+                return Err(Error::new(message).with_help("give its offset from the allocation itself"));
             }
-            offset = offset + start * self.b.int(Scalar::I32, outer.bytes() / element.bytes());
+            let elements_in_base_element = base_element.bytes() / element.bytes();
+            offset = offset + base_offset * elements_in_base_element;
         }
         self.arrays.bind(name, Array { memory, view: View::Alias { element, offset } });
         Ok(())
     }
 
-    fn array(&self, name: &str) -> Result<Array<'a>> {
+    pub(super) fn array(&self, name: &str) -> Result<Array<'a>> {
         self.arrays
             .get(name)
             .ok_or_else(|| Error::new(format!("`{name}` is neither an allocation nor a buffer argument")))
@@ -117,37 +126,50 @@ impl<'a> Translator<'a> {
     /// The type of every access to an array, if there is one and it is known.
     pub(super) fn fixed_element(&self, array: Array) -> Option<Scalar> {
         match array.view {
-            View::Typed if !self.unsettled.contains(&array.memory) => Some(self.b.kernel()[array.memory].element),
+            View::Typed if !self.untyped_arguments.contains(&array.memory) => {
+                Some(self.builder.kernel()[array.memory].element)
+            }
             View::Alias { element, .. } => Some(element),
             _ => None,
         }
     }
 
     /// Makes an array ready for an access of type `element`, or says why it cannot have one.
-    fn admit(&mut self, name: &str, array: Array, element: Scalar) -> Result<()> {
-        if let Some(held) = self.fixed_element(array).filter(|&held| held != element) {
+    pub(super) fn prepare_access(&mut self, name: &str, array: Array, element: Scalar) -> Result<()> {
+        if let Some(held) = self.fixed_element(array)
+            && held != element
+        {
             let (held, element) = (type_name(held), type_name(element));
             return Err(Error::new(format!("type error: `{name}` holds {held}, not {element}")));
         }
-        if self.unsettled.remove(&array.memory) {
-            self.b.edit_memory(array.memory, |memory| (memory.element, memory.host) = (element, element));
+        if self.untyped_arguments.remove(&array.memory) {
+            self.builder.edit_memory(array.memory, |memory| {
+                memory.element = element;
+                memory.host = element;
+            });
         }
-        let memory = self.b.kernel()[array.memory].clone();
+        let memory = self.builder.kernel()[array.memory].clone();
         if !memory.mixed && memory.element != element {
-            let bytes = memory.element.bytes();
-            let size = match memory.size {
-                Size::Fixed(count) => Size::Fixed(count * bytes),
-                Size::Dynamic(count) => Size::Dynamic((self.b.expr(count) * self.b.int(Scalar::I32, bytes)).value()),
-                unknown => unknown,
-            };
-            let mut untyped = Memory::bytes(memory.name, memory.space, size);
-            untyped.span = memory.span;
-            self.b.edit_memory(array.memory, |memory| *memory = untyped);
+            let bytes = self.as_bytes(memory);
+            self.builder.edit_memory(array.memory, |memory| *memory = bytes);
         }
         Ok(())
     }
 
-    fn index(&mut self, id: ExprId) -> Result<Expr<'a>> {
+    /// The same memory as an array of bytes, which accesses of any type can share.
+    fn as_bytes(&self, typed: Memory) -> Memory {
+        let element_bytes = typed.element.bytes();
+        let size = match typed.size {
+            Size::Fixed(count) => Size::Fixed(count * element_bytes),
+            Size::Dynamic(count) => Size::Dynamic((self.builder.expr(count) * element_bytes).value()),
+            unknown => unknown,
+        };
+        let mut bytes = Memory::bytes(typed.name, typed.space, size);
+        bytes.span = typed.span;
+        bytes
+    }
+
+    pub(super) fn index(&mut self, id: ExprId) -> Result<Expr<'a>> {
         let index = self.expr(id, Some(Scalar::I32))?;
         match index.scalar() {
             Scalar::I32 => Ok(index),
@@ -163,31 +185,45 @@ impl<'a> Translator<'a> {
         if let View::Alias { offset, .. } = array.view {
             index = index + offset.broadcast(index.ty().lanes);
         }
-        let wanted = index.ty().with(Scalar::Bool);
-        let predicate = predicate.map(|id| self.expr_of_type(id, wanted, "this predicate")).transpose()?;
+        let mask_type = index.ty().with(Scalar::Bool);
+        let predicate = match predicate {
+            Some(id) => Some(self.expr_of_type(id, mask_type, "this predicate")?),
+            None => None,
+        };
         Ok(self.predicated(Place::new(array.memory, index), predicate))
     }
 
-    fn predicated(&self, place: Place, predicate: Option<Expr<'a>>) -> Place {
-        match self.where_active(predicate, self.b.expr(place.index()).ty().lanes) {
+    /// The place under its own predicate, and under that of any `if_then_else` around it.
+    pub(super) fn predicated(&self, place: Place, predicate: Option<Expr<'a>>) -> Place {
+        let lanes = self.builder.expr(place.index()).ty().lanes;
+        match self.where_active(predicate, lanes) {
             Some(predicate) => place.when(predicate),
             None => place,
         }
     }
 
-    pub(super) fn load(&mut self, name: &str, ids: &[ExprId], stated: Option<Type>, hint: Hint) -> Result<Expr<'a>> {
+    pub(super) fn load(
+        &mut self,
+        name: &str,
+        ids: &[ExprId],
+        stated: Option<Type>,
+        hint: TypeHint,
+    ) -> Result<Expr<'a>> {
         let array = self.array(name)?;
         let place = self.place(array, ids[0], ids.get(1).copied())?;
-        let element = match (stated.map(|ty| ty.scalar).or(self.fixed_element(array)), array.view) {
-            (None, View::Merged) => self.stored.type_at(self.b, &place, hint),
-            (known, _) => known.or(hint),
+        let stated_element = stated.map(|ty| ty.scalar);
+        let element = match (stated_element.or(self.fixed_element(array)), array.view) {
+            (Some(element), _) => Some(element),
+            (None, View::Merged) => self.stored_types.type_of_load(self.builder, &place, hint),
+            (None, _) => hint,
         };
-        let element = element.ok_or_else(|| {
-            Error::new(format!("the text does not show the type of this load from `{name}`")).with_help(format!(
-                "annotate it, as in `(uint8){name}[...]`, or let `sylvite halide` take the kernel from Halide"
-            ))
-        })?;
-        self.admit(name, array, element)?;
+        let Some(element) = element else {
+            let message = format!("the text does not show the type of this load from `{name}`");
+            let help =
+                format!("annotate it, as in `(uint8){name}[...]`, or let `sylvite halide` take the kernel from Halide");
+            return Err(Error::new(message).with_help(help));
+        };
+        self.prepare_access(name, array, element)?;
         Ok(self.read(place, element))
     }
 
@@ -195,59 +231,42 @@ impl<'a> Translator<'a> {
         let array = self.array(store.name)?;
         let place = self.place(array, store.index, store.predicate)?;
         let value = self.expr(store.value, self.fixed_element(array))?;
-        self.admit(store.name, array, value.scalar())?;
-        let merged = matches!(array.view, View::Merged).then_some(&place).filter(|_| !self.source.is_exact);
-        self.stored.note_store(self.b, merged, value.scalar());
-        self.write(place, value)
-    }
-
-    /// `image_load(name, descriptor, x, x_extent, y, y_extent, ...)`
-    pub(super) fn image_load(&mut self, ids: &[ExprId], element: Scalar) -> Result<Expr<'a>> {
-        let coordinates: Vec<_> = ids.iter().copied().skip(2).step_by(2).collect();
-        let place = self.texel(ids, &coordinates, element)?;
-        Ok(self.read(place, element))
-    }
-
-    /// `image_store(name, descriptor, x, y, ..., value)`
-    pub(super) fn image_store(&mut self, ids: &[ExprId]) -> Result<()> {
-        let [_, _, coordinates @ .., value] = ids else { return Err(texture_error()) };
-        let value = self.expr(*value, None)?;
-        let place = self.texel(ids, coordinates, value.scalar())?;
-        self.write(place, value)
-    }
-
-    fn texel(&mut self, ids: &[ExprId], coordinates: &[ExprId], element: Scalar) -> Result<Place> {
-        let name = ids.first().and_then(|&id| self.tree.name(id)).filter(|_| (1..=3).contains(&coordinates.len()));
-        let name = name.ok_or_else(texture_error)?;
-        let array = self.array(name)?;
-        if self.unsettled.contains(&array.memory) {
-            self.b.edit_memory(array.memory, |memory| memory.space = Space::Texture(coordinates.len() as u8));
+        self.prepare_access(store.name, array, value.scalar())?;
+        self.stored_types.note_store();
+        if matches!(array.view, View::Merged) && !self.source.is_exact {
+            self.stored_types.note_merged_store(self.builder, &place, value.scalar());
         }
-        self.admit(name, array, element)?;
-        let coordinates = coordinates.iter().map(|&id| self.index(id)).collect::<Result<Vec<_>>>()?;
-        Ok(self.predicated(Place::at(array.memory, coordinates), None))
+        self.write(place, value)
     }
 
-    fn write(&mut self, place: Place, value: Expr<'a>) -> Result<()> {
-        let lanes = self.b.expr(place.index()).ty().lanes;
+    pub(super) fn write(&mut self, place: Place, value: Expr<'a>) -> Result<()> {
+        let lanes = self.builder.expr(place.index()).ty().lanes;
         if lanes != value.ty().lanes {
             return Err(Error::new(format!("type error: this stores {} at {lanes} index(es)", type_name(value.ty()))));
         }
-        if self.b.kernel()[place.memory].space == Space::Private {
-            self.b.store(place, value);
+        if self.builder.kernel()[place.memory].space == Space::Private {
+            self.builder.store(place, value);
             self.forget_shared_loads();
             return Ok(());
         }
-        let is_first = self.axes_outside_threads().map(|axis| self.b.thread_id(axis).eq(0));
-        let Some(is_first) = is_first.reduce(|a, b| a.binary(Op::And, b)) else { return self.publish(place, value) };
-        self.b.begin_region();
+        let Some(is_first_thread) = self.is_first_thread_outside_loops() else {
+            return self.publish(place, value);
+        };
+        self.builder.begin_region();
         self.publish(place, value)?;
-        self.b.branch(is_first, self.b.end_region(&[]), Region::default());
+        let store = self.builder.end_region(&[]);
+        self.builder.branch(is_first_thread, store, Region::default());
         Ok(())
     }
-}
 
-fn texture_error() -> Error {
-    Error::new("a texture access takes a name, a buffer and one to three coordinates")
-        .with_help("store a Func of more dimensions in an ordinary buffer, not in MemoryType::GPUTexture")
+    /// Every thread runs what lies outside a thread loop, but it must take effect once. This chooses the thread that
+    /// stores, or is `None` inside all the thread loops.
+    fn is_first_thread_outside_loops(&self) -> Option<Expr<'a>> {
+        let mut condition: Option<Expr> = None;
+        for axis in self.axes_outside_threads() {
+            let is_first = self.builder.thread_id(axis).eq(0);
+            condition = Some(condition.map_or(is_first, |on_other_axes| on_other_axes & is_first));
+        }
+        condition
+    }
 }

@@ -1,12 +1,14 @@
-//! Translates one kernel from Halide's syntax to IR.
+//! Translates one kernel from Halide's syntax to IR, in one walk over its statements.
 
 mod atomic;
 mod call;
+mod conditional;
 mod expr;
 mod literal;
 mod memory;
 mod mixed;
 mod stmt;
+mod texture;
 mod vector;
 
 use std::cmp::Reverse;
@@ -15,13 +17,12 @@ use rustc_hash::FxHashSet;
 use sylvite_ir::{Alignment, Builder, Error, Expr, Kernel, MemoryId, Param, Result, Scalar, Span, Uniform};
 
 use self::atomic::AtomicLoads;
-pub(super) use self::literal::named_constant;
 use self::memory::Array;
 use self::mixed::StoredTypes;
-use super::HalideVersion;
 use super::scope::Scope;
 use super::survey::Layout;
-use super::syntax::{Argument, ArgumentKind, Stmt, Tree, Written};
+use super::syntax::{Argument, ArgumentKind, Stmt, Tree, Written, recurse};
+use super::version::HalideVersion;
 
 /// A kernel's text, and all that has been worked out about it.
 pub(super) struct Source<'a> {
@@ -29,32 +30,38 @@ pub(super) struct Source<'a> {
     pub span: Span,
     pub body: &'a [Stmt<'a>],
     pub version: HalideVersion,
-    pub grid: Layout,
-    /// Each with its value, if host code makes that a constant.
-    pub arguments: Vec<(Argument<'a>, Option<i32>)>,
+    pub layout: Layout,
+    pub arguments: Vec<SourceArgument<'a>>,
     /// Whether the adapter wrote the text, so that every type is stated and the arguments are in their final order.
     pub is_exact: bool,
 }
 
+pub(super) struct SourceArgument<'a> {
+    pub declared: Argument<'a>,
+    /// Its value, if host code makes that a constant.
+    pub constant: Option<i32>,
+}
+
 pub(super) fn translate(tree: &Tree, source: Source, warnings: &mut Vec<Error>) -> Result<Kernel> {
     let builder = Builder::new(source.entry.clone());
-    builder.edit_grid(|grid| *grid = source.grid.grid.clone());
+    builder.edit_grid(|grid| *grid = source.layout.grid.clone());
     let mut translator = Translator {
         tree,
         source: &source,
-        b: &builder,
+        builder: &builder,
         warnings,
         values: Scope::default(),
         arrays: Scope::default(),
-        unsettled: FxHashSet::default(),
-        stored: StoredTypes::default(),
-        in_threads: [false; 3],
+        untyped_arguments: FxHashSet::default(),
+        stored_types: StoredTypes::default(),
+        in_thread_loop: [false; 3],
         active_lanes: None,
         atomic: None,
     };
-    for (argument, constant) in &source.arguments {
-        builder.set_span(argument.span);
-        translator.declare(argument, *constant).map_err(|error| error.at(argument.span))?;
+    for argument in &source.arguments {
+        let span = argument.declared.span;
+        builder.set_span(span);
+        translator.declare(argument).map_err(|error| error.at(span))?;
     }
     translator.stmts(source.body)?;
     let mut kernel = builder.finish()?;
@@ -85,60 +92,70 @@ fn sort_arguments(kernel: &mut Kernel) {
 struct Translator<'a> {
     tree: &'a Tree<'a>,
     source: &'a Source<'a>,
-    b: &'a Builder,
+    builder: &'a Builder,
     warnings: &'a mut Vec<Error>,
-    /// `None` for a pointer, which only dropped or refused calls can use.
+    /// The value of each variable. `None` for a pointer, which only dropped or refused calls can use.
     values: Scope<'a, Option<Expr<'a>>>,
     arrays: Scope<'a, Array<'a>>,
     /// The arguments whose first access will give their element type, or a texture's dimensions.
-    unsettled: FxHashSet<MemoryId>,
-    stored: StoredTypes<'a>,
+    untyped_arguments: FxHashSet<MemoryId>,
+    stored_types: StoredTypes<'a>,
     /// For each axis, whether a thread loop encloses this point.
-    in_threads: [bool; 3],
-    /// Inside an arm of a lazy `if_then_else`, the lanes that take that arm.
+    in_thread_loop: [bool; 3],
+    /// Inside an arm of a lazy `if_then_else`, the vector lanes that take that arm.
     active_lanes: Option<Expr<'a>>,
     /// Present inside an `atomic` block.
     atomic: Option<AtomicLoads<'a>>,
 }
 
 impl<'a> Translator<'a> {
-    fn declare(&mut self, argument: &Argument<'a>, constant: Option<i32>) -> Result<()> {
-        let name = argument.name;
-        if argument.ty == Some(Written::Handle) {
+    fn declare(&mut self, argument: &SourceArgument<'a>) -> Result<()> {
+        let SourceArgument { declared, constant } = argument;
+        let name = declared.name;
+        if declared.ty == Some(Written::Handle) {
             return Err(Error::new(format!("`{name}` is a pointer, which cannot be passed to a kernel"))
                 .with_help("remove the `print`, tracing, `prefetch` or extern call that uses it from the GPU loops"));
         }
-        if argument.kind != ArgumentKind::Scalar {
-            self.declare_buffer(argument);
+        if declared.kind != ArgumentKind::Scalar {
+            self.declare_buffer(declared);
             return Ok(());
         }
-        let scalar = match argument.ty {
+        let scalar = match declared.ty {
             Some(Written::Value(ty)) if ty.is_vector() => {
                 return Err(Error::new(format!("`{name}` is a vector, but nothing in the kernel defines it"))
                     .with_help("the arguments of a kernel are scalars and buffers"));
             }
-            ty => ty.and_then(Written::scalar).unwrap_or(Scalar::I32),
+            Some(Written::Value(ty)) => ty.scalar,
+            _ => Scalar::I32,
         };
         let mut uniform = Uniform::new(name, scalar);
-        if let Some((Ok(modulus), Ok(remainder))) = argument.alignment.map(|(m, r)| (m.try_into(), r.try_into())) {
+        if let Some((modulus, remainder)) = declared.alignment
+            && let (Ok(modulus), Ok(remainder)) = (modulus.try_into(), remainder.try_into())
+        {
             uniform.alignment = Alignment { modulus, remainder };
         }
-        let passed = self.b.uniform(self.b.add_uniform(uniform));
-        self.values.bind(name, Some(constant.map_or(passed, |value| self.b.int(scalar, value))));
+        // The host passes the argument even if its value is known.
+        let uniform_id = self.builder.add_uniform(uniform);
+        let value = match *constant {
+            Some(constant) => self.builder.int(scalar, constant),
+            None => self.builder.uniform(uniform_id),
+        };
+        self.values.bind(name, Some(value));
         Ok(())
     }
 
     fn warn(&mut self, span: Span, message: &str, help: &str) {
-        if !self.warnings.iter().any(|warning| warning.message == message) {
+        let is_repeat = self.warnings.iter().any(|warning| warning.message == message);
+        if !is_repeat {
             self.warnings.push(Error::new(message).at(span).with_help(help));
         }
     }
 
     /// Runs a step of translation that belongs to `span`. Its errors and its values point there.
     fn at<T>(&mut self, span: Span, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = self.b.set_span(span);
-        let result = super::syntax::recurse(|| step(self)).map_err(|error| error.at(span));
-        self.b.set_span(outer);
-        result
+        let outer_span = self.builder.set_span(span);
+        let result = recurse(|| step(self));
+        self.builder.set_span(outer_span);
+        result.map_err(|error| error.at(span))
     }
 }

@@ -4,21 +4,28 @@ use sylvite_ir::{Axis, Error, Fence, Region, Result, Scalar, Span};
 
 use super::Translator;
 use super::atomic::AtomicLoads;
-use crate::halide::HalideVersion;
+use crate::halide::survey::LoopPlacement;
 use crate::halide::syntax::{BlockId, ExprId, ExprKind, Loop, LoopKind, Stmt, StmtKind};
+use crate::halide::version::HalideVersion;
+
+// The bits of the mask that `gpu_thread_barrier` takes.
+const FENCE_DEVICE: i128 = 1;
+const FENCE_SHARED: i128 = 2;
+const FENCE_BOTH: i128 = FENCE_DEVICE | FENCE_SHARED;
 
 impl<'a> Translator<'a> {
     pub(super) fn stmts(&mut self, stmts: &'a [Stmt<'a>]) -> Result<()> {
-        let marks = (self.values.mark(), self.arrays.mark());
+        let outer_values = self.values.mark();
+        let outer_arrays = self.arrays.mark();
         for stmt in stmts {
             // The builder has kept an error, such as nesting past its limit, and `finish` will return it.
-            if self.b.has_failed() {
+            if self.builder.has_failed() {
                 break;
             }
-            self.at(stmt.span, |this| this.stmt(stmt))?;
+            self.at(stmt.span, |translator| translator.stmt(stmt))?;
         }
-        self.values.restore(marks.0);
-        self.arrays.restore(marks.1);
+        self.values.restore(outer_values);
+        self.arrays.restore(outer_arrays);
         Ok(())
     }
 
@@ -27,10 +34,10 @@ impl<'a> Translator<'a> {
     }
 
     fn region(&mut self, block: BlockId) -> Result<Region> {
-        self.b.begin_region();
+        self.builder.begin_region();
         self.block(block)?;
         self.forget_shared_loads();
-        Ok(self.b.end_region(&[]))
+        Ok(self.builder.end_region(&[]))
     }
 
     fn stmt(&mut self, stmt: &'a Stmt<'a>) -> Result<()> {
@@ -43,15 +50,9 @@ impl<'a> Translator<'a> {
                 self.drop_check(stmt.span);
                 Ok(())
             }
-            StmtKind::If { condition, then, otherwise } => {
-                let condition = self.expr_of_type(condition, Scalar::Bool, "the condition of an `if`")?;
-                let then = self.region(then)?;
-                let otherwise = otherwise.map(|block| self.region(block)).transpose()?;
-                self.b.branch(condition, then, otherwise.unwrap_or_default());
-                Ok(())
-            }
-            StmtKind::Loop(ref each) if each.kind.is_gpu() => self.gpu_loop(each),
-            StmtKind::Loop(ref each) => self.serial_loop(each),
+            StmtKind::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
+            StmtKind::Loop(ref for_loop) if for_loop.kind.is_gpu() => self.gpu_loop(for_loop),
+            StmtKind::Loop(ref for_loop) => self.serial_loop(for_loop),
             StmtKind::Atomic { has_mutex: true, .. } => Err(Error::new("a kernel cannot lock a mutex").with_help(
                 "make each element of the Tuple depend on itself alone, or use `rfactor` in place of `atomic`",
             )),
@@ -63,15 +64,26 @@ impl<'a> Translator<'a> {
             }
             StmtKind::Atomic { body, .. } | StmtKind::Scope(body) => self.block(body),
             StmtKind::Stage { func, produces, body } => {
-                self.stored.stages.push((func, produces));
+                self.stored_types.enter_stage(func, produces);
                 self.block(body)?;
-                self.stored.stages.pop();
+                self.stored_types.leave_stage();
                 Ok(())
             }
             StmtKind::Task(_) => Err(Error::new("a kernel cannot run tasks or wait on semaphores")
                 .with_help("remove `async` from the Funcs that are computed inside GPU loops")),
             StmtKind::Kernel { .. } => Err(Error::new("a kernel cannot contain another")),
         }
+    }
+
+    fn branch(&mut self, condition: ExprId, then: BlockId, otherwise: Option<BlockId>) -> Result<()> {
+        let condition = self.expr_of_type(condition, Scalar::Bool, "the condition of an `if`")?;
+        let then = self.region(then)?;
+        let otherwise = match otherwise {
+            Some(block) => self.region(block)?,
+            None => Region::default(),
+        };
+        self.builder.branch(condition, then, otherwise);
+        Ok(())
     }
 
     pub(super) fn drop_check(&mut self, span: Span) {
@@ -81,83 +93,97 @@ impl<'a> Translator<'a> {
 
     /// An expression whose value is ignored.
     pub(super) fn evaluate(&mut self, id: ExprId) -> Result<()> {
+        self.at(self.tree[id].span, |translator| translator.side_effects_of(id))
+    }
+
+    fn side_effects_of(&mut self, id: ExprId) -> Result<()> {
         let expr = &self.tree[id];
-        self.at(expr.span, |this| match (expr.kind, &expr.operands[..]) {
-            (ExprKind::Call("gpu_thread_barrier" | "halide_gpu_thread_barrier"), mask) => this.barrier(mask),
-            (ExprKind::Call("image_store"), operands) => this.image_store(operands),
-            (ExprKind::Call("prefetch" | "stream_store_fence"), _) => Ok(()),
+        match (expr.kind, &expr.operands[..]) {
+            (ExprKind::Call("gpu_thread_barrier" | "halide_gpu_thread_barrier"), mask) => self.barrier(mask)?,
+            (ExprKind::Call("image_store"), operands) => self.image_store(operands)?,
+            (ExprKind::Call("prefetch" | "stream_store_fence"), _) => {}
             (ExprKind::Let(name), &[value, body]) => {
-                let mark = this.values.mark();
-                this.bind(name, value)?;
-                this.evaluate(body)?;
-                this.values.restore(mark);
-                Ok(())
+                let outer_values = self.values.mark();
+                self.bind(name, value)?;
+                self.evaluate(body)?;
+                self.values.restore(outer_values);
             }
-            _ => this.expr(id, None).map(drop),
-        })
+            _ => _ = self.expr(id, None)?,
+        }
+        Ok(())
     }
 
     fn barrier(&mut self, operands: &[ExprId]) -> Result<()> {
         let mask = match *operands {
             // Older releases have no mask, and fence everything.
-            [] => Some(3),
-            [mask] => self.expr(mask, None)?.as_int().filter(|mask| (0..=3).contains(mask)),
+            [] => Some(FENCE_BOTH),
+            [mask] => self.expr(mask, None)?.as_int(),
             _ => None,
         };
-        let mask = mask.ok_or_else(|| {
-            Error::new("a barrier takes one constant mask").with_help("1 fences device memory, 2 shared memory, 3 both")
-        })?;
-        self.b.barrier(Fence { device: mask & 1 != 0, shared: mask & 2 != 0 });
+        let Some(mask @ 0..=FENCE_BOTH) = mask else {
+            return Err(Error::new("a barrier takes one constant mask")
+                .with_help("1 fences device memory, 2 shared memory, 3 both"));
+        };
+        self.builder.barrier(Fence { device: mask & FENCE_DEVICE != 0, shared: mask & FENCE_SHARED != 0 });
         self.forget_shared_loads();
         Ok(())
     }
 
-    fn serial_loop(&mut self, each: &Loop<'a>) -> Result<()> {
-        let start = self.expr_of_type(each.min, Scalar::I32, "a loop's bound")?;
-        let bound = self.expr_of_type(each.bound, Scalar::I32, "a loop's bound")?;
+    fn serial_loop(&mut self, for_loop: &Loop<'a>) -> Result<()> {
+        let start = self.expr_of_type(for_loop.min, Scalar::I32, "a loop's bound")?;
+        let bound = self.expr_of_type(for_loop.bound, Scalar::I32, "a loop's bound")?;
         let end = match self.source.version {
             HalideVersion::V21 => start + bound,
             HalideVersion::Main => bound + 1,
         };
-        let index = self.b.var(Scalar::I32).named(each.name);
-        self.stored.loops.insert(index.value(), (start, end));
-        let mark = self.values.mark();
-        self.values.bind(each.name, Some(index));
+        let index = self.builder.var(Scalar::I32).named(for_loop.name);
+        self.stored_types.note_loop(index, start, end);
+        let outer_values = self.values.mark();
+        self.values.bind(for_loop.name, Some(index));
         self.forget_shared_loads();
-        let body = self.region(each.body)?;
-        self.values.restore(mark);
-        self.b.repeat(index, start, end, &[], body);
+        let body = self.region(for_loop.body)?;
+        self.values.restore(outer_values);
+        self.builder.repeat(index, start, end, &[], body);
         Ok(())
     }
 
     /// Every thread runs the whole kernel, so a GPU loop only gives a name to an index in the grid.
-    fn gpu_loop(&mut self, each: &Loop<'a>) -> Result<()> {
-        let (axis, extent) = self.source.grid.loops[&each.bound];
-        let grid = &self.source.grid.grid;
-        let outer = (self.values.mark(), self.in_threads);
-        let (id, launched) = if each.kind == LoopKind::Block {
-            (self.b.block_id(axis), grid.blocks[axis as usize].fixed())
+    fn gpu_loop(&mut self, gpu_loop: &Loop<'a>) -> Result<()> {
+        let layout = &self.source.layout;
+        let LoopPlacement { axis, extent } = layout.loops[&gpu_loop.bound];
+        let outer_values = self.values.mark();
+        let outer_thread_loops = self.in_thread_loop;
+        let (grid_index, launched) = if gpu_loop.kind == LoopKind::Block {
+            (self.builder.block_id(axis), &layout.grid.blocks[axis as usize])
         } else {
-            self.in_threads[axis as usize] = true;
-            (self.b.thread_id(axis), grid.threads[axis as usize].fixed())
+            self.in_thread_loop[axis as usize] = true;
+            (self.builder.thread_id(axis), &layout.grid.threads[axis as usize])
         };
-        let min = self.expr_of_type(each.min, Scalar::I32, "a loop's bound")?;
-        self.values.bind(each.name, Some(min + id));
-        match extent {
-            Some(shorter) if extent != launched => {
-                let body = self.region(each.body)?;
-                self.b.branch(id.lt(self.b.int(Scalar::I32, shorter)), body, Region::default());
-            }
-            _ => self.block(each.body)?,
+        let min = self.expr_of_type(gpu_loop.min, Scalar::I32, "a loop's bound")?;
+        self.values.bind(gpu_loop.name, Some(min + grid_index));
+        if let Some(extent) = extent
+            && launched.fixed() != Some(extent)
+        {
+            // Another loop on this axis is longer.
+            let body = self.region(gpu_loop.body)?;
+            self.builder.branch(grid_index.lt(extent), body, Region::default());
+        } else {
+            self.block(gpu_loop.body)?;
         }
-        self.values.restore(outer.0);
-        self.in_threads = outer.1;
+        self.values.restore(outer_values);
+        self.in_thread_loop = outer_thread_loops;
         Ok(())
     }
 
     /// The axes that have several threads but no loop around this point. What is here happens once along them.
-    pub(super) fn axes_outside_threads(&self) -> impl Iterator<Item = Axis> + use<'a> {
-        let (threads, entered) = (&self.source.grid.grid.threads, self.in_threads);
-        Axis::ALL.into_iter().filter(move |&axis| !entered[axis as usize] && threads[axis as usize].fixed() != Some(1))
+    pub(super) fn axes_outside_threads(&self) -> Vec<Axis> {
+        let mut axes = Vec::new();
+        for axis in Axis::ALL {
+            let has_one_thread = self.source.layout.grid.threads[axis as usize].fixed() == Some(1);
+            if !has_one_thread && !self.in_thread_loop[axis as usize] {
+                axes.push(axis);
+            }
+        }
+        axes
     }
 }
