@@ -15,7 +15,7 @@
 //!
 //! # An example
 //!
-//! Step 2 learns that `gain` is a float32. Step 3 finds a grid of `blocks` by 64, and the free variables `in`, `out`
+//! Step 2 learns that `gain` is a float32. Step 3 finds a grid of `blocks` by 64, and the free variables `src`, `out`
 //! and `gain`; `blocks` is no argument, since only the launch needs it. Step 4 takes the type of `out` from the store,
 //! and sorts the arguments as Halide does.
 //!
@@ -27,17 +27,17 @@
 //!     gpu_block<D3D12Compute> (out.s0.x.x.block_id_x, 0, blocks) {
 //!      gpu_thread<D3D12Compute> (.thread_id_x, 0, 64) {
 //!       let x = (out.s0.x.x.block_id_x*64) + .thread_id_x
-//!       out[x] = (float32)in[x]*gain
+//!       out[x] = (float32)src[x]*gain
 //!      }
 //!     }";
 //! let kernel = &import(statement, Some(HalideVersion::V21))?.kernels[0];
 //!
 //! let expected = sylvite_ir::parse(r#"syl 1
-//!     kernel _kernel_out_s0_x_x_block_id_x(in: buffer<f32>, out: buffer<f32>, gain: f32) {
+//!     kernel _kernel_out_s0_x_x_block_id_x(out: buffer<f32>, src: buffer<f32>, gain: f32) {
 //!       for out.s0.x.x.block_id_x in blocks.x("blocks")
 //!       for `.thread_id_x` in threads.x(64)
 //!       let x = out.s0.x.x.block_id_x * 64 + `.thread_id_x`
-//!       out[x] = in[x] * gain
+//!       out[x] = src[x] * gain
 //!     }"#)?;
 //! assert_eq!(kernel.to_string(), expected[0].to_string());
 //! # Ok::<(), sylvite_ir::Error>(())

@@ -35,8 +35,12 @@ pub(crate) fn header() -> String {
     );
     for (_, source) in &SOURCES[..PORTABLE_SOURCES] {
         text.push('\n');
-        for line in source.lines().filter(|line| *line != "#pragma once" && !line.starts_with("#include \"")) {
-            text.extend([line, "\n"]);
+        for line in source.lines() {
+            let joins_the_files = line == "#pragma once" || line.starts_with("#include \"");
+            if !joins_the_files {
+                text.push_str(line);
+                text.push('\n');
+            }
         }
     }
     text
@@ -78,17 +82,37 @@ pub(crate) fn attach(command: &mut Command, root: Option<&Path>, options: &[OsSt
 /// Builds the adapter for a libHalide that the command has loaded.
 pub(crate) fn build_for(library: &Path, adapter: &Path) -> Result<()> {
     let library = library.canonicalize().map_err(|error| file_error("find", library, &error))?;
-    let beside = library.ancestors().skip(2).take(2).map(|prefix| prefix.join("include"));
-    // A build may have copied the library out of the root that the user named.
-    let size = |path: &Path| path.metadata().ok().map(|metadata| metadata.len());
-    let is_a_copy = env::var_os("SYLVITE_HALIDE_LIBRARY").is_some_and(|named| size(named.as_ref()) == size(&library));
-    let named = env::var_os("SYLVITE_HALIDE_INCLUDE").filter(|_| is_a_copy).map(PathBuf::from);
-    let include =
-        named.into_iter().chain(beside).find(|folder| folder.join("Halide.h").is_file()).ok_or_else(|| {
-            Error::new(format!("the command uses {}, but there is no include/Halide.h beside it", library.display()))
-                .with_help("pass `--halide-root` with the Halide installation that this library belongs to")
-        })?;
+    let Some(include) = find_include_folder(&library) else {
+        let message = format!("the command uses {}, but there is no include/Halide.h beside it", library.display());
+        return Err(Error::new(message)
+            .with_help("pass `--halide-root` with the Halide installation that this library belongs to"));
+    };
     Halide { include, library }.build_adapter(adapter)
+}
+
+/// The folder with the `Halide.h` that belongs to a libHalide.
+fn find_include_folder(library: &Path) -> Option<PathBuf> {
+    let mut candidates = Vec::new();
+    // A build may have copied the library out of the root that the user named.
+    if let Some(named_library) = env::var_os("SYLVITE_HALIDE_LIBRARY")
+        && file_size(named_library.as_ref()) == file_size(library)
+    {
+        candidates.extend(env::var_os("SYLVITE_HALIDE_INCLUDE").map(PathBuf::from));
+    }
+    // The library is in `PREFIX/lib`, or in `PREFIX/lib/ARCHITECTURE`.
+    for prefix in library.ancestors().skip(2).take(2) {
+        candidates.push(prefix.join("include"));
+    }
+    candidates.into_iter().find(|folder| folder.join("Halide.h").is_file())
+}
+
+fn file_size(path: &Path) -> Option<u64> {
+    Some(path.metadata().ok()?.len())
+}
+
+/// The value of an environment variable, unless it is unset or empty.
+fn nonempty_variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 const USE_THE_HEADER: &str = "`sylvite header` prints a C++ header that works with any Halide on any system";
@@ -108,20 +132,22 @@ impl Halide {
                 .with_help("correct `--halide-root` or HALIDE_ROOT; with neither, Sylvite uses the command's Halide"));
         }
         let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
-        let candidates =
-            ["lib", "lib64", &multiarch, "src", "bin"].map(|folder| root.join(folder).join("libHalide.so"));
-        let library = candidates.iter().find_map(|path| path.canonicalize().ok()).ok_or_else(|| {
-            Error::new(format!("`{}` has no libHalide.so, and a static Halide cannot be preloaded", root.display()))
-                .with_help(USE_THE_HEADER)
-        })?;
-        Ok(Self { include, library })
+        for folder in ["lib", "lib64", &multiarch, "src", "bin"] {
+            if let Ok(library) = root.join(folder).join("libHalide.so").canonicalize() {
+                return Ok(Self { include, library });
+            }
+        }
+        let message = format!("`{}` has no libHalide.so, and a static Halide cannot be preloaded", root.display());
+        Err(Error::new(message).with_help(USE_THE_HEADER))
     }
 
     /// Tells builds of Halide apart without reading them. `preload.cpp` makes the same name.
     fn adapter_name(&self) -> Result<String> {
-        let stamp = self.library.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?)));
-        let (size, modified) = stamp.map_err(|error| file_error("read", &self.library, &error))?;
-        Ok(format!("adapter-{size}-{}.so", modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()))
+        let cannot_read = |error| file_error("read", &self.library, &error);
+        let metadata = self.library.metadata().map_err(cannot_read)?;
+        let modified = metadata.modified().map_err(cannot_read)?;
+        let seconds = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        Ok(format!("adapter-{}-{seconds}.so", metadata.len()))
     }
 
     fn build_adapter(&self, adapter: &Path) -> Result<()> {
@@ -131,12 +157,16 @@ impl Halide {
 
 /// A folder for these very sources, so that no two versions of Sylvite share what they build.
 fn cache_folder() -> Result<PathBuf> {
-    let chosen = env::var_os("SYLVITE_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let base = chosen.or_else(|| Some(dirs::cache_dir()?.join("sylvite"))).unwrap_or_default();
+    let base = match (nonempty_variable("SYLVITE_CACHE"), dirs::cache_dir()) {
+        (Some(chosen), _) => PathBuf::from(chosen),
+        (None, Some(user_cache)) => user_cache.join("sylvite"),
+        (None, None) => PathBuf::new(),
+    };
     let folder = base.join(format!("{}-{:016x}", env::consts::ARCH, FxBuildHasher.hash_one(SOURCES)));
     let help = "set SYLVITE_CACHE to a writable folder with no `:` in its path";
-    let folder = (fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()))
-        .map_err(|error| file_error("create", &folder, &error).with_help(help))?;
+    let cannot_create = |error| file_error("create", &folder, &error).with_help(help);
+    fs::create_dir_all(&folder).map_err(cannot_create)?;
+    let folder = folder.canonicalize().map_err(cannot_create)?;
     if folder.as_os_str().as_encoded_bytes().contains(&b':') {
         return Err(Error::new(format!("nothing can be preloaded from {}", folder.display())).with_help(help));
     }
@@ -150,10 +180,15 @@ fn build(source: &str, library: &Path, flags: &[&OsStr]) -> Result<()> {
     }
     let cannot_write = |error| file_error("write", library, &error);
     let scratch = tempfile::tempdir_in(library.parent().unwrap_or(library)).map_err(cannot_write)?;
-    SOURCES.iter().try_for_each(|(name, text)| fs::write(scratch.path().join(name), text)).map_err(cannot_write)?;
+    for (name, text) in SOURCES {
+        fs::write(scratch.path().join(name), text).map_err(cannot_write)?;
+    }
     let built = scratch.path().join("built.so");
 
-    let compiler = env::var("CXX").ok().filter(|words| !words.trim().is_empty()).unwrap_or_else(|| "c++".into());
+    let compiler = match env::var("CXX") {
+        Ok(words) if !words.trim().is_empty() => words,
+        _ => "c++".to_owned(),
+    };
     let mut words = compiler.split_whitespace();
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).args(["-std=c++17", "-O1", "-shared", "-fPIC", "-o"]).arg(&built);
@@ -172,7 +207,7 @@ fn build(source: &str, library: &Path, flags: &[&OsStr]) -> Result<()> {
 
 fn prepend(command: &mut Command, variable: &str, entry: &OsStr) {
     let mut list = entry.to_owned();
-    if let Some(rest) = env::var_os(variable).filter(|rest| !rest.is_empty()) {
+    if let Some(rest) = nonempty_variable(variable) {
         list.push(":");
         list.push(rest);
     }
