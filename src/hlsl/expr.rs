@@ -25,7 +25,7 @@ fn bracketed((text, binding): Text, least: Binding) -> String {
 
 /// Whether the value must be held in a `precise` variable.
 fn is_precise(op: Op) -> bool {
-    matches!(op, Op::StrictAdd | Op::StrictSub | Op::StrictMul | Op::StrictDiv | Op::Fma)
+    matches!(op, Op::StrictAdd | Op::StrictSub | Op::StrictMul | Op::StrictDiv | Op::NativeDiv | Op::Fma)
 }
 
 impl Printer<'_> {
@@ -142,7 +142,7 @@ impl Printer<'_> {
             Add | StrictAdd => infix("+", Sum, Product, Sum),
             Sub | StrictSub => infix("-", Sum, Product, Sum),
             Mul | StrictMul => infix("*", Product, Atom, Product),
-            Div | StrictDiv | Quot => infix("/", Product, Atom, Product),
+            Div | StrictDiv | NativeDiv | Quot => infix("/", Product, Atom, Product),
             Rem => infix("%", Product, Atom, Product),
             Eq => compare("=="),
             Ne => compare("!="),

@@ -12,6 +12,12 @@ pub const MAX_LANES: u16 = 1024;
 /// Values in one kernel, at any stage of lowering.
 pub const MAX_VALUES: usize = 1 << 20;
 
+/// Blocks on one axis of a launch. This and the next are Direct3D 12's limits, which passes assume that a launch keeps.
+pub const MAX_BLOCKS: u32 = 65_535;
+
+/// Threads in a block.
+pub const MAX_THREADS: u32 = 1024;
+
 /// Instructions that the interpreter runs for one dispatch, unless it is told otherwise.
 pub const MAX_STEPS: u64 = 1 << 32;
 

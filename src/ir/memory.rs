@@ -43,6 +43,18 @@ pub enum Size {
     Dynamic(Value),
 }
 
+/// A way to bind a buffer that shows its bytes as `u32` words, whatever its elements are.
+///
+/// An index then counts bytes, and must be a multiple of four. The buffer is padded to a whole word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WordView {
+    /// A raw buffer, from which one instruction loads up to four neighbouring words.
+    Raw,
+    /// A constant buffer: of known size, and never written.
+    Constant,
+}
+
 /// An array that statements load from and store to. Allocations last for the whole kernel and start undefined.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -58,6 +70,8 @@ pub struct Memory {
     pub host: Scalar,
     /// Whether this is an array of bytes that is accessed at any type, each index counting in units of that type.
     pub mixed: bool,
+    /// For a buffer, the view that shows it as words, if it has one.
+    pub words: Option<WordView>,
     /// The length: in `host` elements for an argument, otherwise in `element`s.
     pub size: Size,
     /// Where it was declared.
@@ -67,7 +81,8 @@ pub struct Memory {
 impl Memory {
     /// An array of `element`.
     pub fn new(name: impl Into<String>, space: Space, element: Scalar, size: Size) -> Memory {
-        Memory { name: name.into(), space, element, host: element, mixed: false, size, span: Span::default() }
+        let (name, span) = (name.into(), Span::default());
+        Memory { name, space, element, host: element, mixed: false, words: None, size, span }
     }
 
     /// An array of `size` bytes for accesses of mixed types.

@@ -143,9 +143,8 @@ fn saturate(mut value: Expr, to: Scalar) -> Expr {
 
 fn saturating_cast(value: Expr, to: Scalar) -> Expr {
     if to.is_float() {
-        let converted = value.cast(to);
-        // The largest finite float has the bits just below infinity's.
-        return converted.unary(Op::IsInf).select(from_bits(to_bits(converted) - 1, to), converted);
+        // A float type's range holds its infinities, so nothing is outside it.
+        return value.cast(to);
     }
     if !value.scalar().is_float() {
         return saturate(value, to);

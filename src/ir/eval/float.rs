@@ -5,45 +5,106 @@
 
 use half::f16;
 
-use crate::{Const, Op, Scalar};
+use crate::op::{CoreOp, IntrinsicOp, LibraryOp, RoundingOp, StrictOp};
+use crate::{Const, Scalar};
 
-pub fn apply(op: Op, ty: Scalar, first: Const, second: Const, third: Const) -> Const {
-    use Op::*;
-    let (a, b) = (first.as_float(), second.as_float());
+pub fn core(op: CoreOp, first: Const, second: Const) -> Const {
+    use CoreOp::*;
+    let (ty, a, b) = (first.ty(), first.as_float(), second.as_float());
     let rounded = |number: f64| Const::float(ty, number).as_float();
     let number = match op {
-        Eq | StrictEq => return (a == b).into(),
-        Ne => return (a != b).into(),
-        Lt | StrictLt => return (a < b).into(),
-        Le | StrictLe => return (a <= b).into(),
-        IsNan => return a.is_nan().into(),
-        IsInf => return a.is_infinite().into(),
-        IsFinite => return a.is_finite().into(),
-        Min | StrictMin => return if a < b { first } else { second },
-        Max | StrictMax => return if a > b { first } else { second },
-        Abs => return Const::from_bits(ty, first.bits() & ty.mask() >> 1),
-        Add | StrictAdd | WideningAdd | WidenRightAdd => a + b,
-        Sub | StrictSub | WideningSub | WidenRightSub => a - b,
-        Mul | StrictMul | WideningMul | WidenRightMul => a * b,
-        Div | StrictDiv => a / b,
+        Add => a + b,
+        Sub => a - b,
+        Mul => a * b,
+        Div => a / b,
         Mod => a - rounded(b * rounded(a / b).floor()),
-        Absd => (a - b).abs(),
-        Fma if ty == Scalar::F64 => a.mul_add(b, third.as_float()),
-        Fma => sum_rounded_to_odd(a * b, third.as_float()),
-        Floor => a.floor(),
-        Ceil => a.ceil(),
-        Round => a.round_ties_even(),
-        Trunc => a.trunc(),
-        // Library functions on 16-bit floats are float32's, rounded again.
-        _ if ty.bits() == 16 => f64::from(library(op, a, b) as f32),
-        _ => library(op, a, b),
+        Min => return if a < b { first } else { second },
+        Max => return if a > b { first } else { second },
+        Eq => return (a == b).into(),
+        Ne => return (a != b).into(),
+        Lt => return (a < b).into(),
+        Le => return (a <= b).into(),
+        And | Or | Xor | Not | Shl | Shr | Select | Cast | Reinterpret => unreachable!("{op:?} is no float arithmetic"),
     };
     Const::float(ty, number)
 }
 
-fn library(op: Op, a: f64, b: f64) -> f64 {
-    use Op::*;
-    match op {
+pub fn intrinsic(op: IntrinsicOp, ty: Scalar, first: Const, second: Const) -> Const {
+    use IntrinsicOp::*;
+    let (a, b) = (first.as_float(), second.as_float());
+    let number = match op {
+        Abs => return Const::from_bits(ty, first.bits() & (ty.mask() >> 1)),
+        Absd => (a - b).abs(),
+        WideningAdd | WidenRightAdd => a + b,
+        WideningSub | WidenRightSub => a - b,
+        WideningMul | WidenRightMul => a * b,
+        DivRoundToZero
+        | ModRoundToZero
+        | ShiftLeft
+        | ShiftRight
+        | Lerp
+        | Mux
+        | WideningShiftLeft
+        | WideningShiftRight
+        | SaturatingAdd
+        | SaturatingSub
+        | SaturatingCast
+        | HalvingAdd
+        | HalvingSub
+        | RoundingHalvingAdd
+        | RoundingShiftLeft
+        | RoundingShiftRight
+        | MulShiftRight
+        | RoundingMulShiftRight
+        | Popcount
+        | CountLeadingZeros
+        | CountTrailingZeros
+        | ExtractBits
+        | ConcatBits => {
+            unreachable!("{op:?} is no float arithmetic")
+        }
+    };
+    Const::float(ty, number)
+}
+
+pub fn rounding(op: RoundingOp, operand: Const) -> Const {
+    let number = operand.as_float();
+    let whole = match op {
+        RoundingOp::Floor => number.floor(),
+        RoundingOp::Ceil => number.ceil(),
+        RoundingOp::Round => number.round_ties_even(),
+        RoundingOp::Trunc => number.trunc(),
+    };
+    Const::float(operand.ty(), whole)
+}
+
+/// The IR's ordinary arithmetic is already IEEE's. Strictness only binds the shader compiler.
+pub fn strict(op: StrictOp, first: Const, second: Const, third: Const) -> Const {
+    use StrictOp::*;
+    let (ty, a, b) = (first.ty(), first.as_float(), second.as_float());
+    let ordinary = match op {
+        IsNan => return a.is_nan().into(),
+        IsInf => return a.is_infinite().into(),
+        IsFinite => return a.is_finite().into(),
+        Fma if ty == Scalar::F64 => return Const::float(ty, a.mul_add(b, third.as_float())),
+        Fma => return Const::float(ty, sum_rounded_to_odd(a * b, third.as_float())),
+        StrictAdd => CoreOp::Add,
+        StrictSub => CoreOp::Sub,
+        StrictMul => CoreOp::Mul,
+        StrictDiv => CoreOp::Div,
+        StrictMin => CoreOp::Min,
+        StrictMax => CoreOp::Max,
+        StrictLt => CoreOp::Lt,
+        StrictLe => CoreOp::Le,
+        StrictEq => CoreOp::Eq,
+    };
+    core(ordinary, first, second)
+}
+
+pub fn library(op: LibraryOp, first: Const, second: Const) -> Const {
+    use LibraryOp::*;
+    let (ty, a, b) = (first.ty(), first.as_float(), second.as_float());
+    let number = match op {
         Sqrt => a.sqrt(),
         Sin => a.sin(),
         Cos => a.cos(),
@@ -65,8 +126,9 @@ fn library(op: Op, a: f64, b: f64) -> f64 {
         Pow => a.powf(b),
         FastInverse => 1.0 / a,
         FastInverseSqrt => 1.0 / a.sqrt(),
-        _ => unreachable!("`{op}` is not a lanewise operation on floats"),
-    }
+    };
+    // Library functions on 16-bit floats are float32's, rounded again.
+    Const::float(ty, if ty.bits() == 16 { f64::from(number as f32) } else { number })
 }
 
 /// `a + b`, with the last bit set if it is inexact, so that rounding it again to fewer digits is as good as once.

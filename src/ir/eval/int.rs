@@ -1,27 +1,17 @@
-//! Operations on integers and `bool`.
+//! Operations on integers and `bool`. Each gives a number whose low bits are the result.
 
-use crate::{Const, Op, Scalar};
+use crate::op::{CoreOp, IntrinsicOp};
+use crate::{Const, Scalar};
 
-/// A number whose low bits are the result.
-pub fn apply(op: Op, ty: Scalar, first: Const, second: Const, third: Const) -> i128 {
-    use Op::*;
-    let (a, b, bits) = (first.as_int(), second.as_int(), first.bits());
-    let width = ty.bits();
-    let clamped = |number: i128| number.clamp(ty.lowest(), ty.highest());
-    let amount = |number: i128| number as u32 % width;
-    let left = |by: i128| if by < 0 { a >> amount(-by) } else { a << amount(by) };
-    let right = |by: i128| if by < 0 { a << amount(-by) } else { a >> amount(by) };
-    let dropped_bit = |by: i128| if by > 0 { right(by - 1) & 1 } else { 0 };
+pub fn core(op: CoreOp, ty: Scalar, first: Const, second: Const) -> i128 {
+    use CoreOp::*;
+    let (a, b) = (first.as_int(), second.as_int());
     match op {
-        Add | WideningAdd | WidenRightAdd => a + b,
-        Sub | WideningSub | WidenRightSub => a - b,
-        Mul | WideningMul | WidenRightMul => a.wrapping_mul(b),
+        Add => a + b,
+        Sub => a - b,
+        Mul => a.wrapping_mul(b),
         Div => a.checked_div_euclid(b).unwrap_or(0),
         Mod => a.checked_rem_euclid(b).unwrap_or(0),
-        DivRoundToZero => a.checked_div(b).unwrap_or(0),
-        ModRoundToZero => a.checked_rem(b).unwrap_or(0),
-        Quot => a.checked_div(b).unwrap_or(-1),
-        Rem => a.checked_rem(b).unwrap_or(-1),
         Min => a.min(b),
         Max => a.max(b),
         Eq => (a == b).into(),
@@ -32,33 +22,63 @@ pub fn apply(op: Op, ty: Scalar, first: Const, second: Const, third: Const) -> i
         Or => a | b,
         Xor => a ^ b,
         Not => !a,
-        Shl => a << amount(b),
-        Shr => a >> amount(b),
-        ShiftLeft | WideningShiftLeft => left(b),
-        ShiftRight | WideningShiftRight => right(b),
-        RoundingShiftLeft => left(b).wrapping_add(dropped_bit(-b)),
-        RoundingShiftRight => right(b).wrapping_add(dropped_bit(b)),
+        Shl => a << shift_amount(b, ty),
+        Shr => a >> shift_amount(b, ty),
+        Select | Cast | Reinterpret => unreachable!("{op:?} is no integer arithmetic"),
+    }
+}
+
+pub fn intrinsic(op: IntrinsicOp, ty: Scalar, first: Const, second: Const, third: Const) -> i128 {
+    use IntrinsicOp::*;
+    let (a, b, bits) = (first.as_int(), second.as_int(), first.bits());
+    match op {
+        WideningAdd | WidenRightAdd => a + b,
+        WideningSub | WidenRightSub => a - b,
+        WideningMul | WidenRightMul => a.wrapping_mul(b),
+        DivRoundToZero => a.checked_div(b).unwrap_or(0),
+        ModRoundToZero => a.checked_rem(b).unwrap_or(0),
+        ShiftLeft | WideningShiftLeft => shift_right(a, -b, ty),
+        ShiftRight | WideningShiftRight => shift_right(a, b, ty),
+        RoundingShiftLeft => rounding_shift_right(a, -b, ty),
+        RoundingShiftRight => rounding_shift_right(a, b, ty),
         Abs => a.abs(),
         Absd => (a - b).abs(),
-        SaturatingAdd => clamped(a + b),
-        SaturatingSub => clamped(a - b),
+        SaturatingAdd => clamp(a + b, ty),
+        SaturatingSub => clamp(a - b, ty),
         HalvingAdd => (a + b) >> 1,
         HalvingSub => (a - b) >> 1,
         RoundingHalvingAdd => (a + b + 1) >> 1,
         MulShiftRight | RoundingMulShiftRight => {
-            let by = third.bits() as u32 % (2 * width);
+            let amount = third.bits() as u32 % (2 * ty.bits());
             let product = a.wrapping_mul(b);
-            let rounding = if op == RoundingMulShiftRight && by > 0 { (product >> (by - 1)) & 1 } else { 0 };
+            let rounds = op == RoundingMulShiftRight && amount > 0;
+            let dropped_bit = if rounds { (product >> (amount - 1)) & 1 } else { 0 };
             // The product of two `u64`s needs the sign bit too.
-            let shifted = if ty.is_signed() { product >> by } else { (product as u128 >> by).min(1 << 64) as i128 };
-            clamped(shifted + rounding)
+            let shifted =
+                if ty.is_signed() { product >> amount } else { (product as u128 >> amount).min(1 << 64) as i128 };
+            clamp(shifted + dropped_bit, ty)
         }
         Popcount => bits.count_ones().into(),
-        CountLeadingZeros => (bits.leading_zeros() + width - 64).into(),
-        CountTrailingZeros => bits.trailing_zeros().min(width).into(),
-        FirstBitHigh => bits.checked_ilog2().map_or(-1, i128::from),
-        FirstBitLow if bits == 0 => -1,
-        FirstBitLow => bits.trailing_zeros().into(),
-        _ => unreachable!("`{op}` is not a lanewise operation on integers"),
+        CountLeadingZeros => (bits.leading_zeros() + ty.bits() - 64).into(),
+        CountTrailingZeros => bits.trailing_zeros().min(ty.bits()).into(),
+        Lerp | Mux | SaturatingCast | ExtractBits | ConcatBits => unreachable!("{op:?} is no integer arithmetic"),
     }
+}
+
+fn clamp(number: i128, ty: Scalar) -> i128 {
+    number.clamp(ty.lowest(), ty.highest())
+}
+
+fn shift_amount(amount: i128, ty: Scalar) -> u32 {
+    amount as u32 % ty.bits()
+}
+
+/// A negative amount shifts left.
+fn shift_right(number: i128, amount: i128, ty: Scalar) -> i128 {
+    if amount < 0 { number << shift_amount(-amount, ty) } else { number >> shift_amount(amount, ty) }
+}
+
+fn rounding_shift_right(number: i128, amount: i128, ty: Scalar) -> i128 {
+    let dropped_bit = if amount > 0 { shift_right(number, amount - 1, ty) & 1 } else { 0 };
+    shift_right(number, amount, ty).wrapping_add(dropped_bit)
 }

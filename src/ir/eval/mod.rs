@@ -5,6 +5,7 @@ mod float;
 mod int;
 pub(crate) mod vector;
 
+use crate::op::{CoreOp, Family, HardwareOp, IntrinsicOp};
 use crate::{Const, Op, Scalar};
 
 /// One lane of a well-typed, lanewise operation whose result has type `ty`.
@@ -17,29 +18,67 @@ use crate::{Const, Op, Scalar};
 /// assert_eq!(eval::apply(Op::SaturatingAdd, Scalar::I8, &[int(100), int(100)]), int(127));
 /// ```
 pub fn apply(op: Op, ty: Scalar, operands: &[Const]) -> Const {
-    let at = |position: usize| operands[position.min(operands.len() - 1)];
-    let (a, b, c) = (at(0), at(1), at(2));
-    match op {
-        Op::Select => [c, b][a.bits() as usize],
-        Op::Mux => usize::try_from(a.as_int()).map_or(at(usize::MAX), |index| at(index.saturating_add(1))),
-        Op::Cast => cast(a, ty),
-        Op::SaturatingCast => saturating_cast(a, ty),
-        Op::Reinterpret | Op::LowWord => Const::from_bits(ty, a.bits()),
-        Op::HighWord => Const::from_bits(ty, a.bits() >> 32),
-        Op::DoubleFromWords | Op::ConcatBits => {
-            let parts = operands.iter().zip(0..).map(|(part, position)| part.bits() << (position * a.ty().bits()));
-            Const::from_bits(ty, parts.sum())
+    use {CoreOp as Core, IntrinsicOp as Intrinsic};
+    let last = operands.len() - 1;
+    let (a, b, c) = (operands[0], operands[last.min(1)], operands[last.min(2)]);
+    let from_number = |number: i128| Const::from_bits(ty, number as u64);
+    match op.family() {
+        Family::Core(Core::Select) => [c, b][a.bits() as usize],
+        Family::Core(Core::Cast) => cast(a, ty),
+        Family::Core(Core::Reinterpret) => Const::from_bits(ty, a.bits()),
+        Family::Core(op) if a.ty().is_float() => float::core(op, a, b),
+        Family::Core(op) => from_number(int::core(op, ty, a, b)),
+        Family::Intrinsic(Intrinsic::Mux) => {
+            let choices = &operands[1..];
+            let chosen = usize::try_from(a.as_int()).ok().and_then(|index| choices.get(index));
+            *chosen.unwrap_or(&operands[last])
         }
-        Op::ExtractBits => {
-            let wide = if a.ty().bits() > b.ty().bits() { a.ty() } else { b.ty() }.unsigned();
-            Const::from_bits(ty, apply(Op::ShiftRight, wide, &[Const::from_bits(wide, a.bits()), b]).bits())
-        }
-        Op::UnpackHalf => Const::from_bits(ty, float::unpack_half(a.bits() as u16).into()),
-        Op::PackHalf => Const::from_bits(ty, float::pack_half(a.bits() as u32).into()),
-        Op::Lerp => lerp(a, b, c),
-        _ if a.ty().is_float() => float::apply(op, ty, a, b, c),
-        _ => Const::from_bits(ty, int::apply(op, ty, a, b, c) as u64),
+        Family::Intrinsic(Intrinsic::SaturatingCast) => saturating_cast(a, ty),
+        Family::Intrinsic(Intrinsic::ConcatBits) => concat_bits(operands, ty),
+        Family::Intrinsic(Intrinsic::ExtractBits) => extract_bits(a, b, ty),
+        Family::Intrinsic(Intrinsic::Lerp) => lerp(a, b, c),
+        Family::Intrinsic(op) if a.ty().is_float() => float::intrinsic(op, ty, a, b),
+        Family::Intrinsic(op) => from_number(int::intrinsic(op, ty, a, b, c)),
+        Family::Rounding(op) => float::rounding(op, a),
+        Family::Library(op) => float::library(op, a, b),
+        Family::Strict(op) => float::strict(op, a, b, c),
+        Family::Hardware(op) => hardware(op, ty, a, b),
+        Family::Vector(_) => panic!("`{op}` is not lanewise"),
     }
+}
+
+fn hardware(op: HardwareOp, ty: Scalar, a: Const, b: Const) -> Const {
+    use HardwareOp::*;
+    let bits = match op {
+        Quot => a.bits().checked_div(b.bits()).unwrap_or(u64::MAX),
+        Rem => a.bits().checked_rem(b.bits()).unwrap_or(u64::MAX),
+        FirstBitHigh => a.bits().checked_ilog2().map_or(u64::MAX, u64::from),
+        FirstBitLow if a.bits() == 0 => u64::MAX,
+        FirstBitLow => a.bits().trailing_zeros().into(),
+        UnpackHalf => float::unpack_half(a.bits() as u16).into(),
+        PackHalf => float::pack_half(a.bits() as u32).into(),
+        DoubleFromWords => a.bits() | b.bits() << 32,
+        LowWord => a.bits(),
+        HighWord => a.bits() >> 32,
+        Exp2 => return Const::float(ty, a.as_float().exp2()),
+        Log2 => return Const::float(ty, a.as_float().log2()),
+        NativeDiv => return Const::float(ty, a.as_float() / b.as_float()),
+    };
+    Const::from_bits(ty, bits)
+}
+
+fn concat_bits(parts: &[Const], ty: Scalar) -> Const {
+    let mut bits = 0;
+    for (part, position) in parts.iter().zip(0..) {
+        bits |= part.bits() << (position * part.ty().bits());
+    }
+    Const::from_bits(ty, bits)
+}
+
+fn extract_bits(value: Const, first_bit: Const, ty: Scalar) -> Const {
+    let wider = if value.ty().bits() > first_bit.ty().bits() { value.ty() } else { first_bit.ty() };
+    let bits = Const::from_bits(wider.unsigned(), value.bits());
+    Const::from_bits(ty, apply(Op::ShiftRight, bits.ty(), &[bits, first_bit]).bits())
 }
 
 fn cast(from: Const, to: Scalar) -> Const {
@@ -60,13 +99,13 @@ fn cast(from: Const, to: Scalar) -> Const {
 }
 
 fn saturating_cast(from: Const, to: Scalar) -> Const {
-    if !to.is_float() {
-        let number = if from.ty().is_float() { from.as_float().max(f64::MIN) as i128 } else { from.as_int() };
-        return Const::int(to, number.clamp(to.lowest(), to.highest()));
+    // A float type's range holds its infinities, so nothing is outside it.
+    if to.is_float() {
+        return cast(from, to);
     }
-    // The largest finite float has the bits just below infinity's.
-    let converted = cast(from, to);
-    Const::from_bits(to, converted.bits() - u64::from(converted.as_float().is_infinite()))
+    // `max` turns NaN into the least number.
+    let number = if from.ty().is_float() { from.as_float().max(f64::MIN) as i128 } else { from.as_int() };
+    Const::int(to, number.clamp(to.lowest(), to.highest()))
 }
 
 fn lerp(zero: Const, one: Const, weight: Const) -> Const {

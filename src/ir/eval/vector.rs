@@ -2,37 +2,60 @@
 
 use smallvec::SmallVec;
 
-use super::apply as scalar;
-use crate::{Const, Op, Type};
+use super::apply as apply_to_lane;
+use crate::op::{Family, VectorOp};
+use crate::{Const, Op, Scalar, Type};
 
 /// The lanes of any well-typed operation.
 pub fn apply(op: Op, ty: Type, operands: &[&[Const]]) -> Vec<Const> {
-    let (first, element) = (operands[0], ty.scalar);
-    let lanes = 0..usize::from(ty.lanes);
-    // Scalar conditions, broadcasts and ramps all repeat a shorter operand.
-    let pick = |operand: usize, lane: usize| operands[operand][lane % operands[operand].len()];
-    match op {
-        Op::Broadcast => lanes.map(|lane| pick(0, lane)).collect(),
-        Op::Concat => operands.concat(),
-        Op::Shuffle => operands[1..].iter().map(|lane| first[lane[0].bits() as usize]).collect(),
-        Op::Ramp => {
-            let steps = |lane: usize| Const::int(element, (lane / first.len()) as i128);
-            let offset = |lane| scalar(Op::Mul, element, &[pick(1, lane), steps(lane)]);
-            lanes.map(|lane| scalar(Op::Add, element, &[pick(0, lane), offset(lane)])).collect()
+    use VectorOp::*;
+    let (first, lanes) = (operands[0], usize::from(ty.lanes));
+    let Family::Vector(vector_op) = op.family() else {
+        return if op == Op::Reinterpret { reinterpret(first, ty.scalar) } else { lanewise(op, ty, operands) };
+    };
+    match vector_op {
+        Broadcast => first.repeat(lanes / first.len()),
+        Concat => operands.concat(),
+        Shuffle => operands[1..].iter().map(|lane| first[lane[0].bits() as usize]).collect(),
+        Ramp => ramp(first, operands[1], ty),
+        ReduceAdd | ReduceSaturatingAdd | ReduceMul | ReduceMin | ReduceMax | ReduceAnd | ReduceOr => {
+            let reducer = op.reducer().expect("a reduction has a reducer");
+            first.chunks(first.len() / lanes).map(|group| reduce(reducer, group)).collect()
         }
-        Op::Reinterpret => {
-            let bytes: Vec<u8> = first.iter().flat_map(|lane| lane.bytes()).collect();
-            bytes.chunks(element.bytes() as usize).map(|lane| Const::from_bytes(element, lane)).collect()
-        }
-        _ => match op.reducer() {
-            Some(reducer) => {
-                let reduce = |group: &[Const]| group.iter().copied().reduce(|a, b| scalar(reducer, element, &[a, b]));
-                first.chunks(first.len() / lanes.len()).filter_map(reduce).collect()
-            }
-            None => {
-                let across = |lane| (0..operands.len()).map(|at| pick(at, lane)).collect::<SmallVec<[Const; 4]>>();
-                lanes.map(|lane| scalar(op, element, &across(lane))).collect()
-            }
-        },
     }
+}
+
+fn lanewise(op: Op, ty: Type, operands: &[&[Const]]) -> Vec<Const> {
+    let mut result = Vec::with_capacity(ty.lanes.into());
+    for lane in 0..usize::from(ty.lanes) {
+        // The scalar condition of a select serves every lane.
+        let across: SmallVec<[Const; 4]> = operands.iter().map(|operand| operand[lane % operand.len()]).collect();
+        result.push(apply_to_lane(op, ty.scalar, &across));
+    }
+    result
+}
+
+fn reinterpret(lanes: &[Const], to: Scalar) -> Vec<Const> {
+    let bytes: Vec<u8> = lanes.iter().flat_map(|lane| lane.bytes()).collect();
+    bytes.chunks(to.bytes() as usize).map(|lane| Const::from_bytes(to, lane)).collect()
+}
+
+fn ramp(base: &[Const], stride: &[Const], ty: Type) -> Vec<Const> {
+    let mut result = Vec::with_capacity(ty.lanes.into());
+    for step in 0..usize::from(ty.lanes) / base.len() {
+        let step = Const::int(ty.scalar, step as i128);
+        for (&base, &stride) in base.iter().zip(stride) {
+            let offset = apply_to_lane(Op::Mul, ty.scalar, &[stride, step]);
+            result.push(apply_to_lane(Op::Add, ty.scalar, &[base, offset]));
+        }
+    }
+    result
+}
+
+fn reduce(reducer: Op, group: &[Const]) -> Const {
+    let mut total = group[0];
+    for &lane in &group[1..] {
+        total = apply_to_lane(reducer, total.ty(), &[total, lane]);
+    }
+    total
 }

@@ -7,12 +7,14 @@
 
 mod checker;
 mod dispatch;
+mod launch;
 mod machine;
 mod program;
 mod storage;
 
 pub use checker::{Fault, Finding, Thread, Witness};
 pub use dispatch::{Buffer, Dispatch, Element};
+pub use launch::check_launch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;

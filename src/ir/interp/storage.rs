@@ -6,20 +6,33 @@ use crate::{Const, Memory, Op, Scalar, Space, eval};
 
 /// The type that an access of type `accessed` has in memory.
 pub fn stored_type(memory: &Memory, accessed: Scalar) -> Scalar {
-    if !memory.mixed && memory.host.bits() < accessed.bits() { memory.host } else { accessed }
+    let is_typed_view = !memory.mixed && memory.words.is_none() && memory.host.bits() < accessed.bits();
+    if is_typed_view { memory.host } else { accessed }
 }
 
-/// The bytes of the element at `coordinates`, unless it is out of bounds.
+/// The bytes of the element at `coordinates`, unless it is out of bounds. The memory has `length` bytes.
 pub fn locate(memory: &Memory, length: usize, shape: &[u32], coordinates: &[i32], ty: Scalar) -> Option<Range<usize>> {
-    let mut index = usize::try_from(coordinates[0]).ok()?;
-    if let Space::Texture(_) = memory.space {
-        index = coordinates.iter().enumerate().try_rfold(0, |index, (dimension, &at)| {
-            let extent = shape.get(dimension).map_or(1, |&extent| extent as usize);
-            usize::try_from(at).ok().filter(|&at| at < extent).map(|at| index * extent + at)
-        })?;
-    }
     let size = ty.bytes() as usize;
-    Some(index * size..(index + 1) * size).filter(|bytes| bytes.end <= length)
+    let index = match memory.space {
+        Space::Texture(_) => texel_index(shape, coordinates)?,
+        _ => usize::try_from(coordinates[0]).ok()?,
+    };
+    if memory.words.is_some() {
+        // The last word may be short. Its padding reads as zero.
+        return (index.is_multiple_of(size) && index < length).then(|| index..length.min(index + size));
+    }
+    let end = (index + 1) * size;
+    (end <= length).then_some(end - size..end)
+}
+
+fn texel_index(shape: &[u32], coordinates: &[i32]) -> Option<usize> {
+    let mut index = 0;
+    for (dimension, &coordinate) in coordinates.iter().enumerate().rev() {
+        let extent = shape.get(dimension).map_or(1, |&extent| extent as usize);
+        let coordinate = usize::try_from(coordinate).ok().filter(|&coordinate| coordinate < extent)?;
+        index = index * extent + coordinate;
+    }
+    Some(index)
 }
 
 pub fn read(bytes: &[u8], stored: Scalar, accessed: Scalar) -> Const {

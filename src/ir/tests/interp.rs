@@ -92,6 +92,9 @@ fn operations_mean_what_halide_means() {
         ("rounding_mul_shift_right(-32768i16, -32768i16, 15u16)", 32767),
         ("mul_shift_right(18446744073709551615u64, 18446744073709551615u64, 120u64)", 255),
         ("saturating_cast<u8>(f32::inf)", 255),
+        ("reinterpret<u16>(saturating_cast<f16>(70000.0))", 0x7c00),
+        ("reinterpret<u16>(saturating_cast<f16>(-65519))", 0xfbff),
+        ("reinterpret<u32>(saturating_cast<f32>(f64::inf))", 0x7f80_0000),
         ("count_leading_zeros(0u8) + count_trailing_zeros(8u8) + popcount(255u8)", 19),
         ("extract_bits<u8>(0x1234u16, 4)", 0x23),
         ("concat_bits(0x34u8, 0x12u8)", 0x1234),
@@ -111,6 +114,18 @@ fn a_typed_view_clamps() {
     let mut dispatch = Dispatch::of(&kernel).with_buffer("out", &[9u8; 4]);
     interp::run(&kernel, &mut dispatch).unwrap();
     assert_eq!(dispatch.buffer::<u8>("out"), [0, 100, 200, 255]);
+}
+
+#[test]
+fn a_raw_view_counts_bytes_and_pads_its_last_word() {
+    let text = "syl 1 kernel k(src: buffer<u8 as raw>, out: buffer<u32>, at: i32) { out[0] = src[at] }";
+    let kernel = parse(text).unwrap().remove(0);
+    for (offset, word) in [(0, Some(0x0403_0201)), (4, Some(0x0605)), (2, None), (8, None)] {
+        let mut dispatch = Dispatch::of(&kernel).with_buffer("src", &[1u8, 2, 3, 4, 5, 6]);
+        dispatch = dispatch.with_buffer("out", &[0u32]).with_scalar("at", offset);
+        let is_in_bounds = interp::check(&kernel, &mut dispatch).unwrap().is_empty();
+        assert_eq!(is_in_bounds.then(|| dispatch.buffer::<u32>("out")[0]), word);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::lexer::{Kind, Tokens};
 use crate::limits::{MAX_NESTING, MAX_SOURCE_BYTES};
 use crate::{
     Alignment, Axis, Builder, Error, Expr, Extent, Fence, GridLoop, Kernel, Memory, MemoryId, Op, Region, Result,
-    Scalar, Size, Space, Stmt, Type, Uniform,
+    Scalar, Size, Space, Stmt, Type, Uniform, WordView,
 };
 
 /// Reads and verifies the kernels of a `.syl` file.
@@ -109,7 +109,12 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         self.tokens.expect("<")?;
         let mut memory = self.memory(&name, space)?;
         if self.tokens.accept("as") {
-            memory.element = self.tokens.ty()?;
+            if self.tokens.accept("raw") {
+                memory.words = Some(WordView::Raw);
+            } else if self.tokens.accept("constant") {
+                memory.words = Some(WordView::Constant);
+            }
+            memory.element = if memory.words.is_some() { Scalar::U32 } else { self.tokens.ty()? };
         }
         self.tokens.expect(">")?;
         if self.tokens.accept("[") {

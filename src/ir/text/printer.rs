@@ -6,7 +6,7 @@ use super::FORMAT_VERSION;
 use super::syntax::{INFIX, peer_type, quote, spell_name};
 use crate::{
     Alignment, Axis, Extent, Grid, Kernel, Memory, Node, Op, Param, Place, Region, Scalar, Schedule, Size, Slot, Space,
-    Stmt, StmtId, Type, Value,
+    Stmt, StmtId, Type, Value, WordView,
 };
 
 /// The text of a `.syl` file that holds these kernels.
@@ -50,7 +50,12 @@ fn viewed(host: Scalar, seen: Scalar) -> String {
 }
 
 fn elements(memory: &Memory) -> String {
-    if memory.mixed { "bytes".into() } else { viewed(memory.host, memory.element) }
+    match memory.words {
+        Some(WordView::Raw) => format!("{} as raw", memory.host),
+        Some(WordView::Constant) => format!("{} as constant", memory.host),
+        None if memory.mixed => "bytes".into(),
+        None => viewed(memory.host, memory.element),
+    }
 }
 
 impl Printer<'_> {

@@ -18,7 +18,7 @@ pub fn allows(op: Op, result: Scalar, operands: &[Scalar]) -> bool {
     let floats = result.is_float() || operands.iter().any(|ty| ty.is_float());
     let sees_bits =
         matches!(op, Reinterpret | ExtractBits | PackHalf | UnpackHalf | DoubleFromWords | LowWord | HighWord);
-    !floats || !(sees_bits || op.is_approximate() || matches!(op, Div | StrictDiv | Mod | Lerp))
+    !floats || !(sees_bits || op.is_approximate() || matches!(op, Div | StrictDiv | NativeDiv | Mod | Lerp))
 }
 
 pub fn tame_operands(op: Op, result: Scalar, operands: &mut [Expr]) {

@@ -48,7 +48,7 @@ impl Encoder {
             Add | StrictAdd | WideningAdd | WidenRightAdd => arithmetic("add"),
             Sub | StrictSub | WideningSub | WidenRightSub => arithmetic("sub"),
             Mul | StrictMul | WideningMul | WidenRightMul => arithmetic("mul"),
-            Div | StrictDiv => arithmetic("div"),
+            Div | StrictDiv | NativeDiv => arithmetic("div"),
             Mod => {
                 let times = step(Floor, [step(Div, terms)?; 3])?;
                 return step(Sub, [terms[0], step(Mul, [terms[1], times, times])?, times]);

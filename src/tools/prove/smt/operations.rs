@@ -19,11 +19,7 @@ impl Encoder {
                 reachable.into_iter().rfold(at(usize::MAX), choose)
             }
             Op::Cast => self.cast(a, from, ty),
-            Op::SaturatingCast if ty.is_float() => {
-                let converted = self.cast(a, from, ty);
-                let is_infinite = self.operation(Op::IsInf, Scalar::Bool, &[converted])?;
-                self.binary(Op::Sub, converted, self.convert(is_infinite, ty))
-            }
+            Op::SaturatingCast if ty.is_float() => self.cast(a, from, ty),
             Op::SaturatingCast if from.is_float() => self.to_integer(a, from, ty, ty.lowest()),
             Op::SaturatingCast => self.clamp(a, ty),
             Op::Reinterpret | Op::LowWord => self.convert(a, ty),
