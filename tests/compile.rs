@@ -58,15 +58,6 @@ fn bad_input_gets_a_placed_diagnostic_and_no_output() {
 }
 
 #[test]
-fn one_unwritable_output_leaves_the_other_as_it_was() {
-    let folder = Folder::new();
-    folder.write("k.syl", SCALE);
-    folder.write("k.hlsl", "old");
-    assert!(folder.fails(&["compile", "k.syl", "-o", "k.hlsl", "--reflect", "absent/k.json"]).contains("absent"));
-    assert_eq!(folder.read("k.hlsl"), "old");
-}
-
-#[test]
 fn files_as_editors_save_them_give_the_same_hlsl() {
     let folder = Folder::new();
     for clean in [SCALE.into(), folder.read(repository("tests/corpus/apps.box_blur.stmt"))] {

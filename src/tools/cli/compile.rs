@@ -6,8 +6,9 @@ use sylvite_ir::{Error, Kernel};
 use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
-use super::files::{self, Input};
 use super::history::History;
+use super::input::Input;
+use super::output::Outputs;
 use super::settings::Settings;
 use super::watch::Watch;
 use crate::target::Target;
@@ -29,36 +30,51 @@ impl CompileArgs {
         self.settings.compiler_for(target, registry)
     }
 
-    /// Compiles kernels that were read from `source`.
-    pub fn compile(&self, compiler: &Compiler, source: &Source, kernels: &[Kernel]) -> Result<Module, Failure> {
+    /// Compiles kernels that were read from `source`. Any dumps join `outputs`.
+    pub fn compile(
+        &self,
+        compiler: &Compiler,
+        source: &Source,
+        kernels: &[Kernel],
+        outputs: &mut Outputs,
+    ) -> Result<Module, Failure> {
         let (compiler, history) = self.resume(compiler, source);
         if kernels.len() > 1 && std::env::var_os("RAYON_NUM_THREADS").is_none() {
             // Starting a thread for each core of a large machine would take longer than most modules do.
-            let threads = std::thread::available_parallelism().map_or(1, usize::from).min(kernels.len());
-            _ = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(kernels.len()));
+            _ = pool.use_current_thread().build_global();
         }
-        self.watch.around(source, kernels, &history, |observe| compiler.compile_observed(kernels, observe))
+        self.watch.around(source, kernels, &history, outputs, |observe| compiler.compile_observed(kernels, observe))
     }
 
-    /// Runs the passes alone, and returns IR text.
-    fn lower(&self, compiler: &Compiler, source: &Source, kernels: &[Kernel]) -> Result<String, Failure> {
+    /// Runs the passes alone, and returns IR text. Any dumps join `outputs`.
+    fn lower(
+        &self,
+        compiler: &Compiler,
+        source: &Source,
+        kernels: &[Kernel],
+        outputs: &mut Outputs,
+    ) -> Result<String, Failure> {
         let (compiler, mut history) = self.resume(compiler, source);
-        let lowered = self.watch.around(source, kernels, &history, |observe| compiler.lower(kernels, observe))?;
+        let lowered =
+            self.watch.around(source, kernels, &history, outputs, |observe| compiler.lower(kernels, observe))?;
         history.extend(compiler.passes().passes());
         Ok(history.print(&lowered))
     }
 
     /// A compiler without the passes that a dump has been through, and those passes.
     fn resume(&self, compiler: &Compiler, source: &Source) -> (Compiler, History) {
-        let (mut history, all) = (History::new(&compiler.options), compiler.passes());
+        let mut history = History::new(&compiler.options);
         if history.disagrees_with(&source.text) {
             let warning =
                 Error::new("passes have already run on this IR with other options, and that cannot be undone");
             source.warning(&warning.with_help("every pass runs again; to resume, give the same flags")).show();
         }
-        let done = if self.settings.passes.is_some() { 0 } else { history.done_in(&source.text, all.passes()) };
-        history.extend(&all.passes()[..done]);
-        (Compiler { pipeline: Some(all.skip(done)), ..compiler.clone() }, history)
+        let planned = compiler.passes();
+        let done = if self.settings.passes.is_some() { 0 } else { history.done_in(&source.text, planned.passes()) };
+        history.extend(&planned.passes()[..done]);
+        (Compiler { pipeline: Some(planned.skip(done)), ..compiler.clone() }, history)
     }
 }
 
@@ -81,16 +97,21 @@ pub struct Compile {
 
 impl Compile {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
-        let compiler = self.args.compiler(&self.args.settings.target(), registry)?;
+        let settings = &self.args.settings;
+        let compiler = self.args.compiler(&settings.target(), registry)?;
         let (source, kernels) = self.input.read()?;
-        if self.args.settings.stop_after.is_some() {
-            return files::write(&self.output, &self.args.lower(&compiler, &source, &kernels)?);
+        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.rule_files());
+        if settings.stop_after.is_some() {
+            let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
+            outputs.add(&self.output, ir_text);
+            return outputs.write();
         }
-        let module = self.args.compile(&compiler, &source, &kernels)?;
-        let json = self.reflect.as_ref().map(|_| serde_json::to_string_pretty(&module.reflection)).transpose();
-        let json = json.map_err(|error| Failure::new(error.to_string()))?.map(|json| json + "\n");
-        let reflection = self.reflect.as_deref().zip(json.as_ref().map(String::as_bytes));
-        files::write_all([(&*self.output, module.hlsl.as_bytes())].into_iter().chain(reflection))
+        let module = self.args.compile(&compiler, &source, &kernels, &mut outputs)?;
+        outputs.add(&self.output, module.hlsl);
+        if let Some(path) = &self.reflect {
+            outputs.add(path, serde_json::to_string_pretty(&module.reflection)? + "\n");
+        }
+        outputs.write()
     }
 }
 
@@ -112,6 +133,9 @@ impl Opt {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let compiler = self.args.compiler(&self.args.settings.target(), registry)?;
         let (source, kernels) = self.input.read()?;
-        files::write(&self.output, &self.args.lower(&compiler, &source, &kernels)?)
+        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(self.args.settings.rule_files());
+        let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
+        outputs.add(&self.output, ir_text);
+        outputs.write()
     }
 }

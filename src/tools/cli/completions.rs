@@ -1,9 +1,7 @@
 //! `sylvite completions`.
 
-use std::path::Path;
-
 use super::failure::Failure;
-use super::files;
+use super::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -18,6 +16,6 @@ impl Completions {
     pub fn run(&self, mut program: clap::Command) -> Result<(), Failure> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut program, "sylvite", &mut script);
-        files::write_all([(Path::new("-"), &script[..])])
+        output::print(script)
     }
 }

@@ -9,7 +9,8 @@ fn classes(explanation: &Explanation) -> impl Iterator<Item = &[GraphNode]> {
 
 /// The format of the `egraph-serialize` crate, in which an operand is any node of its class.
 pub fn json(explanation: &Explanation) -> String {
-    let (mut nodes, mut class_data) = (Map::new(), Map::new());
+    let mut nodes = Map::new();
+    let mut class_data = Map::new();
     for class in classes(explanation) {
         class_data.insert(class[0].class.to_string(), json!({ "type": class[0].ty.name() }));
         for (position, node) in class.iter().enumerate() {
@@ -27,7 +28,8 @@ pub fn json(explanation: &Explanation) -> String {
 
 /// Graphviz, with a box around each class.
 pub fn dot(explanation: &Explanation) -> String {
-    let (mut boxes, mut edges) = (String::new(), String::new());
+    let mut boxes = String::new();
+    let mut edges = String::new();
     for class in classes(explanation) {
         let GraphNode { class: id, ty, .. } = class[0];
         let style = if id == explanation.root { "bold" } else { "dotted" };

@@ -1,12 +1,13 @@
 //! `sylvite equiv`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use sylvite_ir::{Error, Kernel};
 
 use super::failure::{Failure, Source};
-use super::files::{self, Input};
+use super::input::Input;
+use super::output;
 use super::solver::SolverArgs;
 use crate::tools::prove::{Equivalence, Solver, compare};
 
@@ -33,49 +34,74 @@ impl Equiv {
     pub fn run(&self) -> Result<ExitCode, Failure> {
         let settings = self.solver.settings()?;
         let mut solver = (!self.no_proof).then(|| Solver::new(&settings));
-        let (a, b) = (Input::at(&self.a).read()?, Input::at(&self.b).read()?);
+        let a = KernelFile::read(&self.a)?;
+        let b = KernelFile::read(&self.b)?;
         let mut all_agree = true;
         for (reference, other) in pairs(&a, &b)? {
-            let (agree, text) = match compare(reference, other, solver.as_mut())? {
-                Equivalence::Proved => (true, "equivalent: proved for every input".into()),
-                Equivalence::Tested { input_sets, why_not_proved, caveat } => {
-                    caveat.iter().for_each(|caveat| a.0.warning(caveat).show());
-                    let tested = format!("no difference found: tested on {input_sets} sets of inputs");
-                    let outcome = if input_sets > 0 { &tested } else { "unknown: found no inputs to test on" };
-                    (input_sets > 0, format!("{outcome}; there is no proof, because {why_not_proved}"))
-                }
-                Equivalence::Different(difference) => (false, format!("different: {difference}")),
-                Equivalence::ThreadsDiffer(counterexample) => (
-                    false,
-                    format!(
-                        "different in one thread, unless another makes up for it, as the solver found:\n  {counterexample}"
-                    ),
-                ),
-            };
-            all_agree &= agree;
-            files::print(&format!("{}: {text}\n", reference.name))?;
+            let equivalence = compare(reference, other, solver.as_mut())?;
+            if let Equivalence::Tested { caveat: Some(caveat), .. } = &equivalence {
+                a.source.warning(caveat).show();
+            }
+            all_agree &= matches!(equivalence, Equivalence::Proved | Equivalence::Tested { input_sets: 1.., .. });
+            output::print(format!("{}: {}\n", reference.name, describe(&equivalence)))?;
         }
         Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-type File = (Source, Vec<Kernel>);
+fn describe(equivalence: &Equivalence) -> String {
+    match equivalence {
+        Equivalence::Proved => "equivalent: proved for every input".into(),
+        Equivalence::Tested { input_sets, why_not_proved, .. } => {
+            let outcome = match input_sets {
+                0 => "unknown: found no inputs to test on".into(),
+                _ => format!("no difference found: tested on {input_sets} sets of inputs"),
+            };
+            format!("{outcome}; there is no proof, because {why_not_proved}")
+        }
+        Equivalence::Different(difference) => format!("different: {difference}"),
+        Equivalence::ThreadsDiffer(counterexample) => {
+            format!("different in one thread, unless another makes up for it, as the solver found:\n  {counterexample}")
+        }
+    }
+}
+
+/// A file of verified kernels.
+struct KernelFile {
+    source: Source,
+    kernels: Vec<Kernel>,
+}
+
+impl KernelFile {
+    fn read(path: &Path) -> Result<KernelFile, Failure> {
+        let (source, kernels) = Input::at(path).read()?;
+        for kernel in &kernels {
+            kernel.verify().map_err(|error| source.error(error))?;
+        }
+        Ok(KernelFile { source, kernels })
+    }
+
+    /// The kernel of `other` that has the same name as one of this file's.
+    fn partner<'k>(&self, kernel: &Kernel, other: &'k KernelFile) -> Result<&'k Kernel, Failure> {
+        if let Some(partner) = other.kernels.iter().find(|partner| partner.name == kernel.name) {
+            return Ok(partner);
+        }
+        let error = Error::new(format!("{} has no kernel called `{}`", other.source.name, kernel.name));
+        Err(self.source.error(error.at(kernel.span)))
+    }
+}
 
 /// Two lone kernels are a pair whatever they are called.
-fn pairs<'k>(a: &'k File, b: &'k File) -> Result<Vec<(&'k Kernel, &'k Kernel)>, Failure> {
-    for (source, kernels) in [a, b] {
-        kernels.iter().try_for_each(Kernel::verify).map_err(|error| source.error(error))?;
-    }
-    if let ([first], [second]) = (&a.1[..], &b.1[..]) {
+fn pairs<'k>(a: &'k KernelFile, b: &'k KernelFile) -> Result<Vec<(&'k Kernel, &'k Kernel)>, Failure> {
+    if let ([first], [second]) = (&a.kernels[..], &b.kernels[..]) {
         return Ok(vec![(first, second)]);
     }
-    let partners = |(source, kernels): &'k File, (other_source, others): &'k File| {
-        let partner = |kernel: &'k Kernel| {
-            let missing = || Error::new(format!("{} has no kernel called `{}`", other_source.name, kernel.name));
-            let other = others.iter().find(|other| other.name == kernel.name);
-            Ok((kernel, other.ok_or_else(|| source.error(missing().at(kernel.span)))?))
-        };
-        kernels.iter().map(partner).collect::<Result<Vec<_>, Failure>>()
-    };
-    partners(b, a).and_then(|_| partners(a, b))
+    for kernel in &b.kernels {
+        b.partner(kernel, a)?;
+    }
+    let mut pairs = Vec::new();
+    for kernel in &a.kernels {
+        pairs.push((kernel, a.partner(kernel, b)?));
+    }
+    Ok(pairs)
 }

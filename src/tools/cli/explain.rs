@@ -8,7 +8,8 @@ use sylvite_passes::{Explanation, Options};
 
 use super::egraph;
 use super::failure::{Failure, Source};
-use super::files::{self, Input};
+use super::input::Input;
+use super::output::Outputs;
 use super::simplifier::Simplifier;
 
 #[derive(clap::Args)]
@@ -40,12 +41,13 @@ pub struct Explain {
 }
 
 fn parse_range(text: &str) -> Result<(String, Range<i32>), &'static str> {
-    let parts = || {
-        let (name, range) = text.split_once('=')?;
-        let (start, end) = range.split_once("..")?;
-        Some((name.into(), start.trim().parse().ok()?..end.trim().parse().ok()?))
-    };
-    parts().filter(|(_, range)| !range.is_empty()).ok_or("expected a name and a range that is not empty, as in x=0..16")
+    const EXPECTED: &str = "expected a name and a range that is not empty, as in x=0..16";
+    let (name, range) = text.split_once('=').ok_or(EXPECTED)?;
+    let (start, end) = range.split_once("..").ok_or(EXPECTED)?;
+    match (start.trim().parse(), end.trim().parse()) {
+        (Ok(start), Ok(end)) if start < end => Ok((name.into(), start..end)),
+        _ => Err(EXPECTED),
+    }
 }
 
 impl Explain {
@@ -60,55 +62,71 @@ impl Explain {
             Some(_) => source.error(error),
             None => error.into(),
         })?;
-        let dot = self.dot.as_deref().map(|path| (path, egraph::dot(&explanation)));
-        let json = self.json.as_deref().map(|path| (path, egraph::json(&explanation)));
-        let outputs: Vec<_> = [("-".as_ref(), chain(&explanation))].into_iter().chain(dot).chain(json).collect();
-        files::write_all(outputs.iter().map(|(path, text)| (*path, text.as_bytes())))
+        let mut outputs = Outputs::sparing(&self.file).and_sparing(&self.simplifier.rules.files);
+        outputs.add("-", chain(&explanation));
+        if let Some(path) = &self.dot {
+            outputs.add(path, egraph::dot(&explanation));
+        }
+        if let Some(path) = &self.json {
+            outputs.add(path, egraph::json(&explanation));
+        }
+        outputs.write()
     }
 
+    /// The first value in a file that has the name which was given.
     fn named_value(&self, input: Input) -> Result<(Source, Kernel, Value), Failure> {
-        let ((source, kernels), name) = (input.read()?, self.expression.as_str());
-        let named = |kernel: &Kernel| kernel.values().find(|&value| kernel.name_of(value) == Some(name));
-        let Some((kernel, value)) = kernels.iter().find_map(|kernel| Some((kernel, named(kernel)?))) else {
-            let names = kernels.iter().flat_map(|kernel| kernel.values().filter_map(|value| kernel.name_of(value)));
-            return Err(source.error(Error::new(format!("no value is called `{name}`")).suggesting(name, names)));
-        };
-        kernel.verify().map_err(|error| source.error(error))?;
-        Ok((source, kernel.clone(), value))
+        let (source, kernels) = input.read()?;
+        let wanted = self.expression.as_str();
+        let mut other_names = Vec::new();
+        for kernel in &kernels {
+            for value in kernel.values() {
+                let Some(name) = kernel.name_of(value) else { continue };
+                if name == wanted {
+                    kernel.verify().map_err(|error| source.error(error))?;
+                    return Ok((source, kernel.clone(), value));
+                }
+                other_names.push(name);
+            }
+        }
+        Err(source.error(Error::new(format!("no value is called `{wanted}`")).suggesting(wanted, other_names)))
     }
 
     /// A kernel that stores the expression, inside a loop for each range.
     fn written_value(&self) -> Result<(Source, Kernel, Value), Failure> {
-        let loops: String = self
-            .ranges
-            .iter()
-            .map(|(name, it)| format!("for {name} in range({}, {}) {{\n", it.start, it.end))
-            .collect();
-        let before = format!("syl 1 kernel explained(\n{}\n) {{\n{loops}let explained =\n", self.variables.join(", "));
+        let mut prefix = format!("syl 1 kernel explained(\n{}\n) {{\n", self.variables.join(", "));
+        for (name, range) in &self.ranges {
+            prefix += &format!("for {name} in range({}, {}) {{\n", range.start, range.end);
+        }
+        prefix += "let explained =\n";
         // Only a use keeps the value, and its type is not known yet.
-        let after = format!("\nif explained == explained {{}}{}", "}".repeat(self.ranges.len() + 1));
+        let suffix = format!("\nif explained == explained {{}}{}", "}".repeat(self.ranges.len() + 1));
+
         let source = Source { name: "<expression>".into(), text: self.expression.clone() };
-        let refuse = |mut error: Error| {
-            let Some(start) = error.span.range().and_then(|span| span.start.checked_sub(before.len())) else {
-                return Failure::from(
-                    error.with_help("variables are declared as in `--var n:i32` and `--range x=0..16`"),
-                );
-            };
-            if start >= source.text.len() {
-                error = Error::new("this expression is incomplete");
-            }
-            let start = start.min(source.text.len());
-            error.span = Span::from(start..start + error.span.range().map_or(1, |span| span.len().max(1)));
-            error
-                .help
-                .get_or_insert_with(|| "this is one expression, whose variables --var and --range declare".into());
-            source.error(error)
+        let refuse = |error| blame_expression(error, &source, prefix.len());
+        let parsed = sylvite_ir::parse(&format!("{prefix}{}{suffix}", self.expression)).map_err(refuse)?;
+        let kernel = store_compared(&parsed[0]).map_err(refuse)?;
+        kernel.verify().map_err(refuse)?;
+        let Some(stored_value) = kernel.stmts().filter_map(|(_, stmt)| stmt.accessed()).last() else {
+            return Err(Failure::new("this is not one expression"));
         };
-        let parsed = sylvite_ir::parse(&format!("{before}{}{after}", self.expression)).map_err(refuse)?;
-        let stored = store_compared(&parsed[0]).and_then(|kernel| kernel.verify().map(|()| kernel)).map_err(refuse)?;
-        let value = stored.stmts().filter_map(|(_, stmt)| stmt.accessed()).last();
-        Ok((source, stored, value.ok_or_else(|| Failure::new("this is not one expression"))?))
+        Ok((source, kernel, stored_value))
     }
+}
+
+/// Turns an error in the kernel that was written around an expression into one in the expression.
+fn blame_expression(mut error: Error, expression: &Source, prefix_length: usize) -> Failure {
+    let Some(span) = error.span.range().filter(|span| span.start >= prefix_length) else {
+        return error.with_help("variables are declared as in `--var n:i32` and `--range x=0..16`").into();
+    };
+    let start = span.start - prefix_length;
+    let end_of_text = expression.text.len();
+    if start < end_of_text {
+        error.span = Span::from(start..start + span.len().max(1));
+    } else {
+        error = Error::new("this expression is incomplete").at(end_of_text..end_of_text + 1);
+    }
+    error.help.get_or_insert_with(|| "this is one expression, whose variables --var and --range declare".into());
+    expression.error(error)
 }
 
 /// The kernel with its empty `if` replaced by a store of the value that it compares.
@@ -117,20 +135,28 @@ fn store_compared(kernel: &Kernel) -> sylvite_ir::Result<Kernel> {
     impl Rewrite for Storing {
         fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
             let Stmt::If { condition, .. } = rewriter.old[id] else { return rewriter.copy(id) };
-            let (b, compared) = (rewriter.new, rewriter.old[condition].operands().first().copied());
+            let builder = rewriter.new;
+            let compared = rewriter.old[condition].operands().first().copied();
             let value = rewriter.value(compared.unwrap_or(condition));
-            let out = b.add_memory(Memory::new("out", Space::Buffer, value.scalar(), Size::Unknown));
-            b.store(Place::new(out, b.int(value.ty().with(Scalar::I32), 0)), value);
+            let out = builder.add_memory(Memory::new("out", Space::Buffer, value.scalar(), Size::Unknown));
+            builder.store(Place::new(out, builder.int(value.ty().with(Scalar::I32), 0)), value);
         }
     }
     kernel.rewrite(&Storing)
 }
 
+/// The terms from the expression to its simplified form, each with the rule that led to it.
 fn chain(explanation: &Explanation) -> String {
-    let width = explanation.steps.iter().map(|step| step.term.len()).max().unwrap_or(0).min(72);
-    let steps = explanation.steps.iter().map(|step| {
-        format!("= {:width$}  // {}{}\n", step.term, step.reason, if step.backward { ", backward" } else { "" })
-    });
-    let unchanged = if explanation.steps.is_empty() { "no rule makes this cheaper\n" } else { "" };
-    format!("  {}\n{}{unchanged}", explanation.start, steps.collect::<String>())
+    const WIDEST_COLUMN: usize = 72;
+    let longest_term = explanation.steps.iter().map(|step| step.term.len()).max().unwrap_or(0);
+    let width = longest_term.min(WIDEST_COLUMN);
+    let mut text = format!("  {}\n", explanation.start);
+    for step in &explanation.steps {
+        let direction = if step.backward { ", backward" } else { "" };
+        text += &format!("= {:width$}  // {}{direction}\n", step.term, step.reason);
+    }
+    if explanation.steps.is_empty() {
+        text += "no rule makes this cheaper\n";
+    }
+    text
 }

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use sylvite_passes::Registry;
 
 use super::failure::Failure;
-use super::files::{self, Input};
+use super::input::Input;
+use super::output::Outputs;
 use super::settings::Settings;
+use crate::tools::explore;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -26,7 +28,10 @@ impl Explore {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let compiler = self.settings.compiler(registry)?;
         let (source, kernels) = self.input.read()?;
-        let page = crate::tools::explore::page(&compiler, &source.name, &source.text, &kernels);
-        files::write(&self.output, &page.map_err(|error| source.error(error))?)
+        let page =
+            explore::page(&compiler, &source.name, &source.text, &kernels).map_err(|error| source.error(error))?;
+        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(self.settings.rule_files());
+        outputs.add(&self.output, page);
+        outputs.write()
     }
 }

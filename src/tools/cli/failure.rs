@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::ops::Range;
 
-use anstyle::{AnsiColor, Style};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use sylvite_ir::Error;
 
-/// How much of a long line is shown on each side of the caret.
-const CONTEXT: usize = 60;
+use crate::tools::device;
+
+/// Halide's lines run to thousands of characters, and are cut to about this many.
+const WIDTH: usize = 120;
 
 /// A named text that spans point into.
 pub struct Source {
@@ -41,59 +43,66 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
-        render("error", AnsiColor::Red, &error, None)
+        render(Level::ERROR, &error, None)
     }
 }
 
-impl From<crate::tools::device::Error> for Failure {
-    fn from(error: crate::tools::device::Error) -> Failure {
+impl From<device::Error> for Failure {
+    fn from(error: device::Error) -> Failure {
+        Failure::new(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Failure {
         Failure::new(error.to_string())
     }
 }
 
 impl Source {
     pub fn error(&self, error: Error) -> Failure {
-        render("error", AnsiColor::Red, &error, Some(self))
+        render(Level::ERROR, &error, Some(self))
     }
 
     pub fn warning(&self, warning: &Error) -> Failure {
-        render("warning", AnsiColor::Yellow, warning, Some(self))
+        render(Level::WARNING, warning, Some(self))
     }
 
     pub fn note(&self, note: &Error) -> Failure {
-        render("note", AnsiColor::Green, note, Some(self))
+        render(Level::NOTE, note, Some(self))
     }
 
-    /// The place of a span, then its line with carets under it. Halide's lines run to thousands of characters.
-    fn excerpt(&self, span: Range<usize>, style: Style) -> Option<String> {
-        let (above, rest) = self.text.split_at_checked(span.start)?;
-        let (number, before) =
-            (above.matches('\n').count() + 1, above.rsplit('\n').next()?.trim_start_matches('\u{feff}'));
-        let (line, column) = (rest.lines().next().unwrap_or_default(), before.chars().count());
-        let printable = |c: char| if c.is_control() { ' ' } else { c };
-        let cut = if column > CONTEXT { "..." } else { "" };
-        let lead: String =
-            cut.chars().chain(before.chars().skip(column.saturating_sub(CONTEXT))).map(printable).collect();
-        let shown: String = line.chars().take(CONTEXT).map(printable).collect();
-        let more = if line.chars().nth(CONTEXT).is_some() { "..." } else { "" };
-        let carets = "^".repeat(line.char_indices().take(CONTEXT).filter(|&(at, _)| at < span.len()).count().max(1));
-        let (margin, indent) = (" ".repeat(number.to_string().len()), " ".repeat(lead.chars().count()));
-        let place = format!("{margin}--> {}:{number}:{}", self.name, column + 1);
-        Some(format!("{place}\n{number} | {lead}{shown}{more}\n{margin} | {indent}{style}{carets}{style:#}\n"))
+    /// The line on which a span starts, with the start of the span marked. `None` if the span is not in this text.
+    fn snippet(&self, span: Range<usize>) -> Option<Snippet<'_, Annotation<'_>>> {
+        let (before, rest) = self.text.split_at_checked(span.start)?;
+        let line_number = before.matches('\n').count() + 1;
+        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let rest_of_line = rest.lines().next().unwrap_or_default();
+        let line = &self.text[line_start..span.start + rest_of_line.len()];
+
+        // A span may cover a whole kernel. Its start is enough to find it by.
+        let mut marked_bytes = 0;
+        for letter in rest_of_line.chars().take(WIDTH / 2) {
+            if marked_bytes < span.len() {
+                marked_bytes += letter.len_utf8();
+            }
+        }
+        let mark_start = span.start - line_start;
+        let mark = AnnotationKind::Primary.span(mark_start..mark_start + marked_bytes);
+        Some(Snippet::source(line).path(&self.name).line_start(line_number).annotation(mark))
     }
 }
 
-fn render(kind: &str, colour: AnsiColor, error: &Error, source: Option<&Source>) -> Failure {
-    let style = colour.on_default().bold();
-    let excerpt = source.map(|source| {
-        let placed = error.span.range().and_then(|span| source.excerpt(span, style));
-        placed.unwrap_or_else(|| format!(" --> {}\n", source.name))
-    });
-    let help = error.help.as_ref().map(|help| format!("  = help: {help}\n"));
-    Failure(format!(
-        "{style}{kind}{style:#}: {}\n{}{}",
-        error.message,
-        excerpt.unwrap_or_default(),
-        help.unwrap_or_default()
-    ))
+fn render(level: Level, error: &Error, source: Option<&Source>) -> Failure {
+    let mut group = Group::with_title(level.primary_title(&error.message));
+    if let Some(source) = source {
+        group = match error.span.range().and_then(|span| source.snippet(span)) {
+            Some(snippet) => group.element(snippet),
+            None => group.element(Origin::path(&source.name)),
+        };
+    }
+    if let Some(help) = &error.help {
+        group = group.element(Level::HELP.message(help));
+    }
+    Failure(Renderer::styled().term_width(WIDTH).render(&[group]) + "\n")
 }

@@ -8,11 +8,13 @@ use std::{env, fs};
 use sylvite_passes::Registry;
 
 use super::failure::Failure;
-use super::files::{self, Input};
+use super::input::{Input, read_source};
+use super::oracle::OracleArgs;
+use super::output::{self, Outputs};
 use super::progress::Progress;
-use super::tools::OracleArgs;
 use crate::tools::fuzz::campaign::{Campaign, Cases};
 use crate::tools::fuzz::ledger::{Ledger, Shard};
+use crate::tools::fuzz::oracle::Oracle;
 use crate::tools::fuzz::summary::Summary;
 use crate::tools::fuzz::{Case, Finding, Verdict};
 
@@ -83,16 +85,17 @@ impl Fuzz {
 
     fn campaign(&self, registry: &Registry) -> Result<Ledger, Failure> {
         let tester = self.oracle.tester(registry)?;
-        let mut ledger = Ledger::new(self.oracle.oracle, self.seed, self.shard);
-        if let Some(saved) = self.out.as_ref().map(|out| out.join(ledger.file_name())).filter(|path| path.exists()) {
-            ledger = read_ledger(&saved)?;
-        }
+        let mut ledger = self.saved_or_new_ledger()?;
+        // A folder that cannot be written is better found now than after the first finding.
         self.save(&ledger)?;
-        let goal = self.cases.or(self.time.is_none().then_some(DEFAULT_CASES)).map(|all| self.shard.share_of(all));
+
+        let all_cases = if self.time.is_some() { self.cases } else { self.cases.or(Some(DEFAULT_CASES)) };
+        let goal = all_cases.map(|count| self.shard.share_of(count));
         let jobs = self.jobs.map_or(0, usize::from);
         let mut campaign = Campaign::resume(tester, &ledger, goal.unwrap_or(u64::MAX), jobs, self.timeout)
             .map_err(|error| Failure::new(format!("cannot start threads: {error}")))?;
-        let (cases, mut progress) = (campaign.cases.clone(), Progress::new(&ledger, goal));
+        let cases = campaign.cases.clone();
+        let mut progress = Progress::new(&ledger, goal);
         while self.time.is_none_or(|time| progress.started.elapsed() < time) {
             let Some(judged) = campaign.next() else { break };
             let finding = ledger.record(judged.outcome);
@@ -111,11 +114,25 @@ impl Fuzz {
         Ok(ledger)
     }
 
+    fn saved_or_new_ledger(&self) -> Result<Ledger, Failure> {
+        let new = Ledger::new(self.oracle.oracle, self.seed, self.shard);
+        let saved = self.folder().join(new.file_name());
+        if self.out.is_some() && saved.exists() { read_ledger(&saved) } else { Ok(new) }
+    }
+
+    /// Writes a file in the campaign's folder.
+    fn write(&self, file_name: &str, text: String) -> Result<(), Failure> {
+        let mut outputs = Outputs::sparing(&self.oracle.rules.files);
+        outputs.add_folder(self.folder());
+        outputs.add(self.folder().join(file_name), text);
+        outputs.write()
+    }
+
     fn save(&self, ledger: &Ledger) -> Result<(), Failure> {
-        let Some(folder) = &self.out else { return Ok(()) };
-        let json = serde_json::to_string_pretty(ledger).map_err(|error| Failure::new(error.to_string()))?;
-        files::make_folder(folder)?;
-        files::write(&folder.join(ledger.file_name()), &(json + "\n"))
+        if self.out.is_none() {
+            return Ok(());
+        }
+        self.write(&ledger.file_name(), serde_json::to_string_pretty(ledger)? + "\n")
     }
 
     /// Writes a failing case to a file of its own, unless its cause has enough of them.
@@ -127,53 +144,57 @@ impl Fuzz {
         reduce: bool,
         ledger: &mut Ledger,
     ) -> Result<(), Failure> {
-        let file = format!("{}-{}-case-{number}.syl", ledger.oracle.name(), ledger.seed);
-        let header = format!(
-            "// {}\n// $ {}\n",
-            finding.cause,
-            self.replay_command(ledger, Path::new(&file)).replace('\n', "\n// ")
-        );
         let examples = &mut ledger.findings.entry(finding.cause.clone()).or_default().examples;
         if examples.len() >= self.examples.into() {
             return Ok(());
         }
         Progress::say(&format!("case {number}: {}", finding.cause));
-        let (mut case, mut detail) = (cases.number(number), finding.detail.clone());
+        let mut case = cases.number(number);
+        let mut detail = finding.detail.clone();
         if reduce {
             case = cases.tester.reduce(case, finding);
             if let Verdict::Failed(reduced) = cases.tester.test(&case).verdict {
                 detail = reduced.detail;
             }
         }
-        files::make_folder(self.folder())?;
-        files::write(&self.folder().join(&file), &format!("{header}{case}"))?;
-        examples.insert(file, detail);
+        let file_name = format!("{}-{}-case-{number}.syl", ledger.oracle.name(), ledger.seed);
+        let command = self.replay_command(ledger.oracle, Path::new(&file_name)).replace('\n', "\n// ");
+        self.write(&file_name, format!("// {}\n// $ {command}\n{case}", finding.cause))?;
+        examples.insert(file_name, detail);
         Ok(())
     }
 
     /// A line for a POSIX shell. The program is this one, which may have passes that `sylvite` lacks.
-    fn replay_command(&self, ledger: &Ledger, file: &Path) -> String {
+    fn replay_command(&self, oracle: Oracle, file: &Path) -> String {
         let program = env::args_os().next().map_or("sylvite".into(), |name| name.to_string_lossy().into_owned());
-        let file = if file.to_string_lossy().starts_with('-') { Path::new(".").join(file) } else { file.into() };
-        let mut words = vec![program, "fuzz".into(), "--oracle".into(), ledger.oracle.name().into()];
-        words.extend(self.oracle.flags().into_iter().chain(["--replay".into(), file.display().to_string()]));
+        let looks_like_a_flag = file.to_string_lossy().starts_with('-');
+        let file = if looks_like_a_flag { Path::new(".").join(file) } else { file.into() };
+        let mut words = vec![program, "fuzz".into(), "--oracle".into(), oracle.name().into()];
+        words.extend(self.oracle.flags());
+        words.extend(["--replay".into(), file.display().to_string()]);
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
 
+    /// Prints the sum of some ledgers, each with its folder, and says whether they are free of findings.
     fn summarise(&self, registry: &Registry, ledgers: Vec<(&Path, Ledger)>) -> Result<bool, Failure> {
-        let command =
-            |position: usize, file: &str| self.replay_command(&ledgers[position].1, &ledgers[position].0.join(file));
-        let passes = registry.passes().iter().map(|pass| pass.name()).collect();
+        let replay_command = |position: usize, file_name: &str| {
+            let (folder, ledger) = &ledgers[position];
+            self.replay_command(ledger.oracle, &folder.join(file_name))
+        };
         let rules = self.oracle.rules.read()?;
-        let rules = rules.iter().map(|rule| rule.name()).collect();
-        let summary =
-            Summary { ledgers: ledgers.iter().map(|(_, ledger)| ledger).collect(), command: &command, passes, rules };
-        files::print(&summary.to_string())?;
+        let summary = Summary {
+            ledgers: ledgers.iter().map(|(_, ledger)| ledger).collect(),
+            command: &replay_command,
+            passes: registry.passes().iter().map(|pass| pass.name()).collect(),
+            rules: rules.iter().map(|rule| rule.name()).collect(),
+        };
+        output::print(summary.to_string())?;
         Ok(ledgers.iter().all(|(_, ledger)| ledger.findings.is_empty()))
     }
 
     fn replay_all(&self, registry: &Registry) -> Result<bool, Failure> {
-        let (tester, mut clean) = (self.oracle.tester(registry)?, true);
+        let tester = self.oracle.tester(registry)?;
+        let mut clean = true;
         for path in &self.replay {
             let (source, kernels) = Input::at(path).read()?;
             for kernel in kernels {
@@ -187,7 +208,7 @@ impl Fuzz {
                         format!("{cause}\n  {detail}")
                     }
                 };
-                files::print(&format!("{}: {words}\n", source.name))?;
+                output::print(format!("{}: {words}\n", source.name))?;
             }
         }
         Ok(clean)
@@ -195,7 +216,7 @@ impl Fuzz {
 }
 
 fn read_ledger(path: &Path) -> Result<Ledger, Failure> {
-    let source = files::read_source(path)?;
+    let source = read_source(path)?;
     Ledger::parse(&source.text).map_err(|error| source.error(error))
 }
 
@@ -205,12 +226,14 @@ fn read_ledgers(folders: &[PathBuf]) -> Result<Vec<(&Path, Ledger)>, Failure> {
     for folder in folders {
         let entries =
             fs::read_dir(folder).map_err(|error| Failure::new(format!("cannot read {}: {error}", folder.display())))?;
-        let names = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
-        let before = ledgers.len();
-        for name in names.filter(|name| name.contains("-shard-") && name.ends_with(".json")) {
-            ledgers.push((folder.as_path(), read_ledger(&folder.join(name))?));
+        let count_before = ledgers.len();
+        for entry in entries.flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.contains("-shard-") && name.ends_with(".json") {
+                ledgers.push((folder.as_path(), read_ledger(&entry.path())?));
+            }
         }
-        if ledgers.len() == before {
+        if ledgers.len() == count_before {
             return Err(Failure::new(format!("there is no campaign in {}", folder.display())));
         }
     }

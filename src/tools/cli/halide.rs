@@ -11,7 +11,8 @@ use sylvite_passes::{Bindings, Registry};
 
 use super::compile::CompileArgs;
 use super::failure::{Failure, Source};
-use super::files;
+use super::input::read_source;
+use super::output::{self, Outputs};
 use crate::Compiler;
 use crate::halide::{self, HalideVersion};
 use crate::target::Target;
@@ -84,7 +85,7 @@ pub struct Header;
 
 impl Header {
     pub fn run(&self) -> Result<(), Failure> {
-        files::print(&adapter::header())
+        output::print(adapter::header())
     }
 }
 
@@ -118,46 +119,61 @@ pub struct CompileModule {
 impl CompileModule {
     pub fn run(&mut self, registry: &Registry) -> Result<(), Failure> {
         let lost = |error: io::Error| Failure::new(format!("cannot find a folder: {error}"));
-        let folder = (self.folder != Path::new("-")).then(|| std::path::absolute(&self.folder));
-        let folder = folder.transpose().map_err(lost)?;
-        self.relative_to.iter().try_for_each(env::set_current_dir).map_err(lost)?;
-        let (kernels, mut messages) = (folder.as_ref().map_or("-".into(), |it| it.join("kernels")), String::new());
-        let hlsl = self.compile(&kernels, registry, &mut messages).unwrap_or_else(|failure| {
+        let uses_socket = self.folder == Path::new("-");
+        let folder = std::path::absolute(&self.folder).map_err(lost)?;
+        if let Some(start) = &self.relative_to {
+            env::set_current_dir(start).map_err(lost)?;
+        }
+        let kernels_file = if uses_socket { "-".into() } else { folder.join("kernels") };
+        let mut messages = String::new();
+        let hlsl = self.compile(&kernels_file, registry, &mut messages).unwrap_or_else(|failure| {
             messages += &failure.plain();
             String::new()
         });
-        match folder {
-            Some(folder) => {
-                files::write(&folder.join("hlsl"), &hlsl).and(files::write(&folder.join("messages"), &messages))
-            }
-            None => answer(&[&hlsl, "\0", &messages, "\0"].concat())
-                .map_err(|error| Failure::new(format!("cannot answer Halide: {error}"))),
+        if uses_socket {
+            let reply = format!("{hlsl}\0{messages}\0");
+            return answer(&reply).map_err(|error| Failure::new(format!("cannot answer Halide: {error}")));
         }
+        let mut outputs = Outputs::sparing([kernels_file]);
+        outputs.add(folder.join("hlsl"), hlsl);
+        outputs.add(folder.join("messages"), messages);
+        outputs.write()
+    }
+
+    /// Halide's target, with what `--target` adds.
+    fn target(&self) -> Target {
+        // Only the shader model matters, and a newer Halide may have features that Sylvite has not heard of.
+        let shader_models = self.halide_target.split('-').filter(|feature| feature.starts_with("hlsl_"));
+        let mut parts: Vec<Target> = shader_models.filter_map(|feature| feature.parse().ok()).collect();
+        parts.extend(self.options.args.settings.target.clone());
+        let features: Vec<_> = parts.iter().flat_map(Target::features).collect();
+        let mut target = Target::default();
+        target.set_features(&features, true);
+        target
     }
 
     fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
-        // Only the shader model matters, and a newer Halide may have features that Sylvite has not heard of.
-        let features = self.halide_target.split('-').filter(|feature| feature.starts_with("hlsl_"));
-        let mut target = Target::default();
-        for extra in features
-            .filter_map(|feature| feature.parse::<Target>().ok())
-            .chain(self.options.args.settings.target.clone())
-        {
-            target.set_features(&extra.features().collect::<Vec<_>>(), true);
-        }
-        let compiler = self.options.compiler(&target, registry)?;
+        let compiler = self.options.compiler(&self.target(), registry)?;
         let Options { save_ir, args, .. } = &mut self.options;
 
-        let source = Source { name: "Halide's statement".into(), ..files::read_source(file)? };
+        let source = Source { name: "Halide's statement".into(), ..read_source(file)? };
         let imported = halide::import(&source.text, Some(HalideVersion::V21)).map_err(|error| source.error(error))?;
-        warnings.extend(imported.warnings.iter().map(|warning| source.warning(warning).plain()));
+        for warning in &imported.warnings {
+            *warnings += &source.warning(warning).plain();
+        }
         if let Some(folder) = save_ir {
-            imported.kernels.iter().try_for_each(|kernel| save(folder, kernel))?;
+            for kernel in &imported.kernels {
+                save(folder, kernel)?;
+            }
         }
         if let Some(folder) = &mut args.watch.dump_dir {
             *folder = new_numbered_folder(folder)?;
         }
-        Ok(args.compile(&compiler, &source, &imported.kernels)?.hlsl)
+        // The folder is new, so no dump can replace an input.
+        let mut dumps = Outputs::default();
+        let module = args.compile(&compiler, &source, &imported.kernels, &mut dumps)?;
+        dumps.write()?;
+        Ok(module.hlsl)
     }
 }
 
@@ -172,11 +188,12 @@ fn answer(text: &str) -> io::Result<()> {
 
 /// Pipelines reuse kernel names, and may compile at the same time. None may replace another's file.
 fn save(folder: &Path, kernel: &Kernel) -> Result<(), Failure> {
-    let (stem, text) = (files::stem_for(&kernel.name), print([kernel]));
-    files::make_folder(folder)?;
-    for number in 1.. {
-        let path = folder.join(if number == 1 { format!("{stem}.syl") } else { format!("{stem}-{number}.syl") });
-        if files::write_new(&path, &text)? || fs::read_to_string(&path).is_ok_and(|saved| saved == text) {
+    let text = print([kernel]);
+    output::make_folder(folder)?;
+    for copy in 1.. {
+        let path = folder.join(output::file_stem(&kernel.name, copy) + ".syl");
+        let is_saved = output::write_new(&path, &text)? || fs::read_to_string(&path).is_ok_and(|saved| saved == text);
+        if is_saved {
             break;
         }
     }
@@ -184,7 +201,7 @@ fn save(folder: &Path, kernel: &Kernel) -> Result<(), Failure> {
 }
 
 fn new_numbered_folder(parent: &Path) -> Result<PathBuf, Failure> {
-    files::make_folder(parent)?;
+    output::make_folder(parent)?;
     let mut number = 1;
     loop {
         let folder = parent.join(number.to_string());

@@ -32,9 +32,10 @@ impl History {
 
     /// How many of `planned` have already run on a text. None, unless they ran with these options and in this order.
     pub fn done_in(&self, text: &str, planned: &[&dyn Pass]) -> usize {
-        let listed = recorded(text).and_then(|line| line.strip_prefix(&self.heading)).unwrap_or_default();
+        let Some(listed) = recorded(text).and_then(|line| line.strip_prefix(&self.heading)) else { return 0 };
         let done: Vec<&str> = listed.split_whitespace().collect();
-        if planned.iter().map(|pass| pass.name()).take(done.len()).eq(done.iter().copied()) { done.len() } else { 0 }
+        let planned: Vec<&str> = planned.iter().map(|pass| pass.name()).collect();
+        if planned.starts_with(&done) { done.len() } else { 0 }
     }
 
     /// Whether a text has been through passes with other options than these.
@@ -51,6 +52,8 @@ impl History {
     }
 }
 
+/// The line of history in a text, which is just before or just after the version.
 fn recorded(text: &str) -> Option<&str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty()).take(2).find(|line| line.starts_with(MARK))
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.take(2).find(|line| line.starts_with(MARK))
 }

@@ -1,17 +1,24 @@
 //! The command line. A program with passes of its own gets all of it by calling [`main`].
 
+// Each subcommand is a struct of flags with a `run` method, in the file of its name. It reads through `input`, gathers
+// what it writes in an `output::Outputs`, and fails with a `failure::Failure`, which is a rendered diagnostic. Flags that
+// several share are in `settings`, `simplifier`, `watch`, `oracle` and `solver`.
+
 mod compile;
 mod completions;
+mod destination;
 mod egraph;
 mod equiv;
 mod explain;
 mod explore;
 mod failure;
-mod files;
 mod fuzz;
 mod halide;
 mod history;
+mod input;
 mod npy;
+mod oracle;
+mod output;
 mod passes;
 mod progress;
 mod proof_report;
@@ -23,7 +30,6 @@ mod settings;
 mod simplifier;
 mod solver;
 mod stats;
-mod tools;
 mod watch;
 
 use std::process::ExitCode;

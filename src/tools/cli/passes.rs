@@ -3,7 +3,7 @@
 use sylvite_passes::{Features, Level, Pass, Registry};
 
 use super::failure::Failure;
-use super::files;
+use super::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -27,7 +27,7 @@ impl Passes {
         } else {
             self.names.iter().map(|name| registry.find(name).map(describe)).collect::<Result<_, _>>()?
         };
-        files::print(&text)
+        output::print(text)
     }
 }
 

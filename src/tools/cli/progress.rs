@@ -5,11 +5,14 @@ use std::time::Instant;
 
 use crate::tools::fuzz::ledger::Ledger;
 
+const SECONDS_BETWEEN_LOG_LINES: u64 = 30;
+
 /// One line on a terminal that changes every second, or a line in a log every half minute.
 pub struct Progress {
     pub started: Instant,
     seconds_before: f64,
-    ticks: u64,
+    /// When the last line was due, in whole seconds since the start.
+    last_second: u64,
     goal: Option<u64>,
 }
 
@@ -18,27 +21,24 @@ impl Progress {
         if ledger.done > 0 {
             Progress::say(&format!("resuming after {} cases", ledger.done));
         }
-        Progress { started: Instant::now(), seconds_before: ledger.seconds, ticks: 0, goal }
+        Progress { started: Instant::now(), seconds_before: ledger.seconds, last_second: 0, goal }
     }
 
     /// Brings the ledger's clock up to date. True once a second.
     pub fn tick(&mut self, ledger: &mut Ledger) -> bool {
         let elapsed = self.started.elapsed();
         ledger.seconds = self.seconds_before + elapsed.as_secs_f64();
-        let last = std::mem::replace(&mut self.ticks, elapsed.as_secs());
-        if last == self.ticks {
+        let second = elapsed.as_secs();
+        let previous_second = std::mem::replace(&mut self.last_second, second);
+        if second == previous_second {
             return false;
         }
-        let (goal, rate) = (self.goal.map(|goal| format!(" of {goal}")), ledger.done as f64 / ledger.seconds);
-        let line = format!(
-            "{}{} cases, {rate:.0} a second, findings: {}",
-            ledger.done,
-            goal.unwrap_or_default(),
-            ledger.findings.len()
-        );
+        let of_goal = self.goal.map(|goal| format!(" of {goal}")).unwrap_or_default();
+        let rate = ledger.done as f64 / ledger.seconds;
+        let line = format!("{}{of_goal} cases, {rate:.0} a second, findings: {}", ledger.done, ledger.findings.len());
         if std::io::stderr().is_terminal() {
             Progress::overwrite(&line);
-        } else if last / 30 != self.ticks / 30 {
+        } else if second / SECONDS_BETWEEN_LOG_LINES != previous_second / SECONDS_BETWEEN_LOG_LINES {
             Progress::say(&line);
         }
         true

@@ -21,16 +21,31 @@ impl Group {
     pub const ALL: [Group; 4] = [Group::Encodings, Group::Rules, Group::Passes, Group::Analyses];
 
     pub fn name(self) -> &'static str {
-        ["encodings", "rules", "passes", "analyses"][self as usize]
+        match self {
+            Group::Encodings => "encodings",
+            Group::Rules => "rules",
+            Group::Passes => "passes",
+            Group::Analyses => "analyses",
+        }
     }
 
+    /// What goes before the subject of one obligation.
     fn member(self) -> &'static str {
-        ["encoding in", "rule", "pass", "analysis"][self as usize]
+        match self {
+            Group::Encodings => "encoding in",
+            Group::Rules => "rule",
+            Group::Passes => "pass",
+            Group::Analyses => "analysis",
+        }
     }
 
     /// What has been shown of an obligation that the solver settled.
     fn success(self) -> &'static str {
-        ["agree with the interpreter", "proved", "proved", "proved at sampled facts"][self as usize]
+        match self {
+            Group::Encodings => "agree with the interpreter",
+            Group::Rules | Group::Passes => "proved",
+            Group::Analyses => "proved at sampled facts",
+        }
     }
 }
 
@@ -53,43 +68,50 @@ impl<'o> Tally<'o> {
             Verdict::False(_) | Verdict::Vacuous => false,
         })
     }
+
+    fn count(&self, is_counted: impl Fn(&Verdict) -> bool) -> usize {
+        self.results.iter().filter(|(_, verdict)| is_counted(verdict)).count()
+    }
+
+    /// A line for each case of one subject that is not proved.
+    fn write_subject(&self, f: &mut fmt::Formatter, results: &[(&Obligation, Verdict)]) -> fmt::Result {
+        let subject = format!("{} {}", self.group.member(), results[0].0.subject);
+        let mut false_count = 0;
+        for (Obligation { case, .. }, verdict) in results {
+            let why_false = match verdict {
+                Verdict::Proved | Verdict::Enumerated => continue,
+                Verdict::Unproved(cover) => {
+                    writeln!(f, "unproved: {subject}, {case}: {cover}")?;
+                    continue;
+                }
+                Verdict::False(counterexample) => counterexample,
+                Verdict::Vacuous => VACUOUS,
+            };
+            false_count += 1;
+            if false_count <= COUNTEREXAMPLES_SHOWN {
+                writeln!(f, "FALSE: {subject}, {case}\n  {why_false}")?;
+            }
+        }
+        if false_count > COUNTEREXAMPLES_SHOWN {
+            writeln!(f, "FALSE: {subject}, in {} more cases", false_count - COUNTEREXAMPLES_SHOWN)?;
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for Tally<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (member, mut unproved, mut wrong) = (self.group.member(), 0, 0);
-        for results in self.results.chunk_by(|a, b| a.0.subject == b.0.subject) {
-            let (subject, wrong_before) = (&results[0].0.subject, wrong);
-            for (Obligation { case, .. }, verdict) in results {
-                match verdict {
-                    Verdict::Proved | Verdict::Enumerated => {}
-                    Verdict::Unproved(cover) => {
-                        unproved += 1;
-                        writeln!(f, "unproved: {member} {subject}, {case}: {cover}")?;
-                    }
-                    Verdict::False(_) | Verdict::Vacuous => {
-                        let why = if let Verdict::False(why) = verdict { why } else { VACUOUS };
-                        wrong += 1;
-                        if wrong - wrong_before <= COUNTEREXAMPLES_SHOWN {
-                            writeln!(f, "FALSE: {member} {subject}, {case}\n  {why}")?;
-                        }
-                    }
-                }
-            }
-            if wrong - wrong_before > COUNTEREXAMPLES_SHOWN {
-                writeln!(
-                    f,
-                    "FALSE: {member} {subject}, in {} more cases",
-                    wrong - wrong_before - COUNTEREXAMPLES_SHOWN
-                )?;
-            }
+        for results in self.results.chunk_by(|(first, _), (second, _)| first.subject == second.subject) {
+            self.write_subject(f, results)?;
         }
-        let (name, all, success) = (self.group.name(), self.results.len(), self.group.success());
-        write!(f, "{name}: {} of {all} cases {success}", all - unproved - wrong)?;
-        match self.results.iter().filter(|(_, verdict)| *verdict == Verdict::Enumerated).count() {
-            0 => {}
-            count => write!(f, " ({count} by trying every input)")?,
+        let unproved = self.count(|verdict| matches!(verdict, Verdict::Unproved(_)));
+        let refuted = self.count(|verdict| matches!(verdict, Verdict::False(_) | Verdict::Vacuous));
+        let enumerated = self.count(|verdict| *verdict == Verdict::Enumerated);
+        let total = self.results.len();
+        write!(f, "{}: {} of {total} cases {}", self.group.name(), total - unproved - refuted, self.group.success())?;
+        if enumerated > 0 {
+            write!(f, " ({enumerated} by trying every input)")?;
         }
-        writeln!(f, ", {unproved} unproved, {wrong} false")
+        writeln!(f, ", {unproved} unproved, {refuted} false")
     }
 }

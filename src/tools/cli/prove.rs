@@ -4,13 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
 use sylvite_ir::{Error, Result};
 use sylvite_passes::Registry;
 use sylvite_passes::rules::{Rule, RuleSet};
 
 use super::failure::Failure;
-use super::files;
+use super::output;
 use super::progress::Progress;
 use super::proof_report::{Group, Tally};
 use super::simplifier::read_rules;
@@ -45,85 +46,112 @@ pub struct Prove {
 impl Prove {
     pub fn run(&self, registry: &Registry) -> Result<ExitCode, Failure> {
         let settings = self.solver.settings()?;
-        let mut rules: Vec<Rule> =
-            if self.files.is_empty() { RuleSet::default().iter().cloned().collect() } else { Vec::new() };
+        let mut rules: Vec<Rule> = Vec::new();
+        if self.files.is_empty() {
+            rules.extend(RuleSet::default().iter().cloned());
+        }
         for path in &self.files {
-            rules.extend(read_rules(path)?.1);
+            rules.extend(read_rules(path)?);
         }
         self.check_names(&rules, registry)?;
+
         let mut passed = true;
         for group in Group::ALL {
-            if let Some(obligations) = self.obligations(group, &rules, registry) {
-                let effort = settings.effort * if group == Group::Rules { EFFORT_FOR_RULES } else { 1 };
-                let verdicts = self.check(group, &obligations, &SolverSettings { effort, ..settings.clone() })?;
-                let tally = Tally::new(group, &obligations, verdicts);
-                passed &= tally.passes();
-                files::print(&tally.to_string())?;
-            }
+            let Some(obligations) = self.obligations(group, &rules, registry) else { continue };
+            let effort = settings.effort * if group == Group::Rules { EFFORT_FOR_RULES } else { 1 };
+            let verdicts = self.check(group, &obligations, &SolverSettings { effort, ..settings.clone() })?;
+            let tally = Tally::new(group, &obligations, verdicts);
+            passed &= tally.passes();
+            output::print(tally.to_string())?;
         }
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     fn check_names(&self, rules: &[Rule], registry: &Registry) -> Result<()> {
-        let passes = registry.passes().into_iter().map(|pass| pass.name());
-        let known: Vec<&str> = rules.iter().map(Rule::name).chain(passes).chain(Group::ALL.map(Group::name)).collect();
-        self.only.iter().find(|name| !known.contains(&name.as_str())).map_or(Ok(()), |name| {
-            let error = Error::new(format!("`{name}` is not a rule, a pass or a group"));
-            Err(error.with_help("`sylvite rules` and `sylvite passes` list them").suggesting(name, known))
-        })
+        let mut known: Vec<&str> = rules.iter().map(Rule::name).collect();
+        known.extend(registry.passes().into_iter().map(|pass| pass.name()));
+        known.extend(Group::ALL.map(Group::name));
+        for name in &self.only {
+            if !known.contains(&name.as_str()) {
+                let error = Error::new(format!("`{name}` is not a rule, a pass or a group"));
+                return Err(error.with_help("`sylvite rules` and `sylvite passes` list them").suggesting(name, known));
+            }
+        }
+        Ok(())
     }
 
+    /// Whether the command line asks for a rule, a pass or a whole group.
     fn wants(&self, group: Group, subject: &str) -> bool {
-        match self.only.is_empty() {
-            true => self.files.is_empty() || group == Group::Rules,
-            false => self.only.iter().any(|name| name == group.name() || name == subject),
+        if self.only.is_empty() {
+            return self.files.is_empty() || group == Group::Rules;
         }
+        self.only.iter().any(|name| name == group.name() || name == subject)
     }
 
     /// `None` if nothing of the group was asked for.
     fn obligations(&self, group: Group, rules: &[Rule], registry: &Registry) -> Option<Vec<Obligation>> {
-        let rules: Vec<&Rule> = rules.iter().filter(|rule| self.wants(group, rule.name())).collect();
-        let passes: Vec<_> = registry.passes().into_iter().filter(|pass| self.wants(group, pass.name())).collect();
-        let whole = self.wants(group, group.name());
+        let wants_whole_group = self.wants(group, group.name());
         match group {
-            Group::Encodings => whole.then(obligations::encodings::all),
+            Group::Encodings => wants_whole_group.then(obligations::encodings::all),
+            Group::Analyses => wants_whole_group.then(obligations::transfers::all),
             Group::Rules => {
-                (whole || !rules.is_empty()).then(|| rules.into_iter().flat_map(obligations::rules::of).collect())
+                let wanted: Vec<&Rule> = rules.iter().filter(|rule| self.wants(group, rule.name())).collect();
+                if wanted.is_empty() && !wants_whole_group {
+                    return None;
+                }
+                Some(wanted.into_iter().flat_map(obligations::rules::of).collect())
             }
-            Group::Passes => (!passes.is_empty()).then(|| obligations::passes::of(&passes)),
-            Group::Analyses => whole.then(obligations::transfers::all),
+            Group::Passes => {
+                let mut wanted = registry.passes();
+                wanted.retain(|pass| self.wants(group, pass.name()));
+                (!wanted.is_empty()).then(|| obligations::passes::of(&wanted))
+            }
         }
     }
 
     /// The verdicts, in order. Each job has a solver, and takes the next obligation when it is free.
     fn check(&self, group: Group, obligations: &[Obligation], settings: &SolverSettings) -> Result<Vec<Verdict>> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let mut solver = Solver::new(settings);
-            let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let checked = positions.map_while(|position| {
-                let obligation = obligations.get(position)?;
-                Progress::overwrite(&format!(
-                    "{}: {position} of {}, {:.40}",
-                    group.name(),
-                    obligations.len(),
-                    obligation.subject
-                ));
-                Some(obligation.check(&mut solver).map(|verdict| (position, verdict)))
-            });
-            checked.collect::<Result<Vec<_>>>().inspect_err(|_| next.store(obligations.len(), Ordering::Relaxed))
-        };
-        let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let shares: Result<Vec<_>> = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..jobs.min(obligations.len())).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+        let next_position = AtomicUsize::new(0);
+        let jobs = self.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let shares = thread::scope(|scope| {
+            let mut workers = Vec::new();
+            for _ in 0..jobs.min(obligations.len()) {
+                workers.push(scope.spawn(|| check_share(group, obligations, &next_position, settings)));
+            }
+            workers.into_iter().map(|worker| worker.join()).collect::<Vec<_>>()
         });
         Progress::overwrite("");
-        let mut verdicts = shares?.concat();
-        verdicts.sort();
+
+        let mut verdicts = Vec::new();
+        for share in shares {
+            verdicts.extend(share.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        verdicts.sort_by_key(|&(position, _)| position);
         Ok(verdicts.into_iter().map(|(_, verdict)| verdict).collect())
+    }
+}
+
+/// One job's work: the verdicts on the obligations that it takes, with their positions.
+fn check_share(
+    group: Group,
+    obligations: &[Obligation],
+    next_position: &AtomicUsize,
+    settings: &SolverSettings,
+) -> Result<Vec<(usize, Verdict)>> {
+    let mut solver = Solver::new(settings);
+    let mut verdicts = Vec::new();
+    loop {
+        let position = next_position.fetch_add(1, Ordering::Relaxed);
+        let Some(obligation) = obligations.get(position) else { return Ok(verdicts) };
+        let count = obligations.len();
+        Progress::overwrite(&format!("{}: {position} of {count}, {:.40}", group.name(), obligation.subject));
+        match obligation.check(&mut solver) {
+            Ok(verdict) => verdicts.push((position, verdict)),
+            Err(error) => {
+                // The solver is broken, so the other jobs should stop too.
+                next_position.store(count, Ordering::Relaxed);
+                return Err(error);
+            }
+        }
     }
 }

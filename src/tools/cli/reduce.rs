@@ -1,6 +1,7 @@
 //! `sylvite reduce`.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
@@ -8,8 +9,10 @@ use sylvite_ir::Error;
 use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
-use super::files::{self, Input};
-use super::tools::OracleArgs;
+use super::input::Input;
+use super::oracle::OracleArgs;
+use super::output::Outputs;
+use crate::tools::device::printed;
 use crate::tools::fuzz::{Case, Verdict};
 
 #[derive(clap::Args)]
@@ -37,26 +40,30 @@ impl Reduce {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let (source, kernel) = self.input.read_one()?;
         let case = Case::recorded(kernel, &source.text).map_err(|error| source.error(error))?;
+        // Any word of the command may be a script that it runs.
+        let mut outputs =
+            Outputs::sparing([&self.input.file]).and_sparing(&self.oracle.rules.files).and_sparing(&self.command);
+        outputs.check(&self.output)?;
         let text = if self.command.is_empty() {
             self.by_oracle(case, &source, registry)?
         } else {
             self.by_command(case, &source)?
         };
-        files::write(&self.output, &text)
+        outputs.add(&self.output, text);
+        outputs.write()
     }
 
     fn by_oracle(&self, case: Case, source: &Source, registry: &Registry) -> Result<String, Failure> {
         let tester = self.oracle.tester(registry)?;
-        match tester.test(&case).verdict {
-            Verdict::Failed(finding) => Ok(format!("// {}\n{}", finding.cause, tester.reduce(case, &finding))),
-            Verdict::Unusable(error) => {
-                Err(source.error(error.with_help("record inputs on which it is defined, or give a command")))
-            }
-            _ => Err(source.error(
+        let error = match tester.test(&case).verdict {
+            Verdict::Failed(finding) => return Ok(format!("// {}\n{}", finding.cause, tester.reduce(case, &finding))),
+            Verdict::Unusable(error) => error.with_help("record inputs on which it is defined, or give a command"),
+            Verdict::Passed | Verdict::Skipped(_) => {
                 Error::new(format!("the {} oracle finds nothing wrong with this kernel", self.oracle.oracle.name()))
-                    .with_help("choose another with --oracle, or give a command after `--`"),
-            )),
-        }
+                    .with_help("choose another with --oracle, or give a command after `--`")
+            }
+        };
+        Err(source.error(error))
     }
 
     fn by_command(&self, case: Case, source: &Source) -> Result<String, Failure> {
@@ -66,19 +73,26 @@ impl Reduce {
             let wanted = self.matching.as_ref().map(|text| format!(" and print `{text}`")).unwrap_or_default();
             return Err(source.error(Error::new(format!("the command does not fail{wanted} on this kernel"))));
         };
-        Ok(case.reduce(|smaller| self.failure_on(smaller, &path).is_ok_and(|now| now == Some(status))).to_string())
+        let fails_alike = |smaller: &Case| matches!(self.failure_on(smaller, &path), Ok(Some(now)) if now == status);
+        Ok(case.reduce(fails_alike).to_string())
     }
 
     /// How the command fails on a case, if it does. No shell reads the arguments.
     fn failure_on(&self, case: &Case, path: &Path) -> Result<Option<ExitStatus>, Failure> {
-        files::write(path, &case.to_string())?;
+        fs::write(path, case.to_string())
+            .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))?;
         let (program, arguments) = (&self.command[0], &self.command[1..]);
         let mut command = Command::new(program);
-        command.args(arguments.iter().map(|word| if word == "{}" { path.as_os_str() } else { word }));
-        command.args(arguments.iter().all(|word| word != "{}").then_some(path));
-        let output = (command.stdin(Stdio::null()).output())
-            .map_err(|error| Failure::new(format!("cannot run {}: {error}", program.display())))?;
-        let matches = self.matching.as_ref().is_none_or(|text| crate::tools::device::printed(&output).contains(text));
-        Ok((matches && !output.status.success()).then_some(output.status))
+        for word in arguments {
+            command.arg(if word == "{}" { path.as_os_str() } else { word });
+        }
+        if arguments.iter().all(|word| word != "{}") {
+            command.arg(path);
+        }
+        command.stdin(Stdio::null());
+        let output =
+            command.output().map_err(|error| Failure::new(format!("cannot run {}: {error}", program.display())))?;
+        let prints_the_text = self.matching.as_ref().is_none_or(|text| printed(&output).contains(text));
+        Ok((prints_the_text && !output.status.success()).then_some(output.status))
     }
 }

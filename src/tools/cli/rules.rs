@@ -4,7 +4,7 @@ use sylvite_ir::Error;
 use sylvite_passes::rules::{FORMAT_VERSION, Rule};
 
 use super::failure::Failure;
-use super::files;
+use super::output;
 use super::simplifier::RuleFiles;
 
 #[derive(clap::Args)]
@@ -22,12 +22,19 @@ pub struct Rules {
 impl Rules {
     pub fn run(&self) -> Result<(), Failure> {
         let rules = self.files.read()?;
-        if let Some(name) = self.names.iter().find(|&name| rules.iter().all(|rule| rule.name() != name)) {
-            let error = Error::new(format!("there is no rule called `{name}`")).with_help("`sylvite rules` lists them");
-            return Err(error.suggesting(name, rules.iter().map(Rule::name)).into());
+        let known: Vec<&str> = rules.iter().map(Rule::name).collect();
+        for name in &self.names {
+            if !known.contains(&name.as_str()) {
+                let error = Error::new(format!("there is no rule called `{name}`"));
+                return Err(error.with_help("`sylvite rules` lists them").suggesting(name, known).into());
+            }
         }
-        let shown =
-            rules.iter().filter(|rule| self.names.is_empty() || self.names.iter().any(|name| name == rule.name()));
-        files::print(&shown.fold(format!("rules {FORMAT_VERSION}\n"), |text, rule| text + &format!("\n{rule}\n")))
+        let mut text = format!("rules {FORMAT_VERSION}\n");
+        for rule in rules.iter() {
+            if self.names.is_empty() || self.names.iter().any(|name| name == rule.name()) {
+                text += &format!("\n{rule}\n");
+            }
+        }
+        output::print(text)
     }
 }

@@ -7,10 +7,11 @@ use sylvite_ir::{Const, Error, GridLoop, Kernel, Param};
 use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
-use super::files::{self, Input};
+use super::input::Input;
 use super::npy;
+use super::oracle::VulkanArgs;
+use super::output::Outputs;
 use super::settings::Settings;
-use super::tools::VulkanArgs;
 use crate::tools::device::Fxc;
 use crate::tools::execute::{self, Backend};
 
@@ -65,33 +66,38 @@ pub struct Run {
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }
 
 impl Run {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let (source, kernel) = self.input.read_one()?;
-        let placed = |error| source.error(error);
-        let mut dispatch = self.dispatch(&kernel).map_err(placed)?;
+        let mut dispatch = self.dispatch(&kernel).map_err(|error| source.error(error))?;
         if self.check {
-            let findings = interp::check(&kernel, &mut dispatch.clone()).map_err(placed)?;
-            findings.iter().map(|finding| report(&source, finding)).reduce(Failure::and).map_or(Ok(()), Err)?;
+            let findings = interp::check(&kernel, &mut dispatch.clone()).map_err(|error| source.error(error))?;
+            let reports = findings.iter().map(|finding| report(&source, finding));
+            if let Some(failure) = reports.reduce(Failure::and) {
+                return Err(failure);
+            }
         }
         let compiler = self.settings.compiler(registry)?;
-        let mut execute = |backend: Backend| match execute::run(&compiler, &kernel, &mut dispatch, backend) {
-            Ok(()) => Ok(()),
-            Err(execute::Error::Compile(error)) => Err(placed(error)),
-            Err(execute::Error::Device(error)) => Err(error.into()),
-        };
-        match self.on {
-            Machine::Interpreter => interp::run(&kernel, &mut dispatch).map_err(placed)?,
+        let outcome = match self.on {
+            Machine::Interpreter => interp::run(&kernel, &mut dispatch).map_err(execute::Error::Compile),
             Machine::Vulkan => {
                 let (dxc, vulkan) = self.vulkan.open()?;
-                execute(Backend::Vulkan(&dxc, &vulkan))?;
+                execute::run(&compiler, &kernel, &mut dispatch, Backend::Vulkan(&dxc, &vulkan))
             }
-            Machine::Direct3d => execute(Backend::Direct3d(&Fxc::find(self.fxc.as_deref())?))?,
+            Machine::Direct3d => {
+                let fxc = Fxc::find(self.fxc.as_deref())?;
+                execute::run(&compiler, &kernel, &mut dispatch, Backend::Direct3d(&fxc))
+            }
+        };
+        match outcome {
+            Ok(()) => self.write_results(&kernel, &dispatch),
+            Err(execute::Error::Compile(error)) => Err(source.error(error)),
+            Err(execute::Error::Device(error)) => Err(error.into()),
         }
-        self.write_results(&kernel, &dispatch)
     }
 
     fn dispatch(&self, kernel: &Kernel) -> sylvite_ir::Result<Dispatch> {
@@ -114,57 +120,79 @@ impl Run {
                 }
             }
         }
-        match self.outputs.iter().find(|(name, _)| !dispatch.buffers.contains_key(name)) {
-            Some((name, _)) => Err(Error::new(format!("no buffer was given for `{name}`, so it cannot be saved"))
-                .with_help(format!("give its shape, as in `--arg {name}=zeros:64`"))),
-            None => Ok(dispatch),
+        for (name, _) in &self.outputs {
+            if !dispatch.buffers.contains_key(name) {
+                let error = Error::new(format!("no buffer was given for `{name}`, so it cannot be saved"));
+                return Err(error.with_help(format!("give its shape, as in `--arg {name}=zeros:64`")));
+            }
         }
+        Ok(dispatch)
     }
 
     fn write_results(&self, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Failure> {
-        let mut files = Vec::new();
+        let buffer_arguments = self.arguments.iter().filter(|(name, _)| dispatch.buffers.contains_key(name));
+        let mut outputs = Outputs::sparing([&self.input.file])
+            .and_sparing(self.settings.rule_files())
+            .and_sparing(buffer_arguments.map(|(_, path)| path));
         for (id, memory) in kernel.memories().filter(|(_, memory)| memory.space.is_argument()) {
             let buffer = &dispatch.buffers[&memory.name];
             for (_, path) in self.outputs.iter().filter(|(name, _)| *name == memory.name) {
-                files.push((Path::new(path), npy::encode(buffer, memory.host)?));
+                let file = npy::encode(buffer, memory.host).map_err(|error| Failure::new(error.to_string()))?;
+                outputs.add(path, file);
             }
-            if self.outputs.is_empty() && kernel.stmts().any(|(_, stmt)| stmt.writes() == Some(id)) {
-                let spell = |element: Const| element.decimal().unwrap_or_else(|| element.as_float().to_string());
+            let is_written = kernel.stmts().any(|(_, stmt)| stmt.writes() == Some(id));
+            if self.outputs.is_empty() && is_written {
                 let elements: Vec<String> = buffer.elements(memory.host).map(spell).collect();
-                files.push((Path::new("-"), format!("{} = [{}]\n", memory.name, elements.join(", ")).into_bytes()));
+                outputs.add("-", format!("{} = [{}]\n", memory.name, elements.join(", ")));
             }
         }
-        files::write_all(files.iter().map(|(path, bytes)| (*path, &bytes[..])))
+        outputs.write()
     }
 }
 
-fn find_param(kernel: &Kernel, name: &str) -> sylvite_ir::Result<Param> {
-    let names = kernel.params.iter().map(|&param| kernel.param_name(param));
-    let unknown =
-        || Error::new(format!("this kernel has no argument `{name}`")).suggesting(name, names).at(kernel.span);
-    kernel.params.iter().copied().find(|&param| kernel.param_name(param) == name).ok_or_else(unknown)
+/// An element without the suffix of its type.
+fn spell(element: Const) -> String {
+    element.decimal().unwrap_or_else(|| element.as_float().to_string())
 }
 
+fn find_param(kernel: &Kernel, name: &str) -> sylvite_ir::Result<Param> {
+    if let Some(&param) = kernel.params.iter().find(|&&param| kernel.param_name(param) == name) {
+        return Ok(param);
+    }
+    let names = kernel.params.iter().map(|&param| kernel.param_name(param));
+    Err(Error::new(format!("this kernel has no argument `{name}`")).suggesting(name, names).at(kernel.span))
+}
+
+/// The number of blocks or threads along each axis: what `flag` gave, or else what the kernel fixes.
 fn counts(loops: &[GridLoop; 3], given: &[u32], flag: &str) -> sylvite_ir::Result<[u32; 3]> {
     if given.len() > 3 {
         return Err(Error::new(format!("{flag} takes three numbers at most")));
     }
     let mut counts = [1; 3];
-    for (axis, each) in loops.iter().enumerate() {
-        let unknown = || {
-            Error::new(format!("the extent of `{}` is not fixed", each.name)).with_help(format!("give it with {flag}"))
+    for (axis, grid_loop) in loops.iter().enumerate() {
+        let Some(count) = given.get(axis).copied().or(grid_loop.fixed()) else {
+            let error = Error::new(format!("the extent of `{}` is not fixed", grid_loop.name));
+            return Err(error.with_help(format!("give it with {flag}")).at(grid_loop.span));
         };
-        counts[axis] = given.get(axis).copied().or(each.fixed()).ok_or_else(|| unknown().at(each.span))?;
+        counts[axis] = count;
     }
     Ok(counts)
 }
 
 fn zeros(shape: &str, element_bytes: u32) -> sylvite_ir::Result<Buffer> {
-    let extents: Option<Vec<u32>> = shape.rsplit('x').map(|extent| extent.parse().ok()).collect();
-    let count = |extents: &[u32]| extents.iter().fold(1, |count: u64, &extent| count.saturating_mul(extent.into()));
     let invalid = || Error::new(format!("`{shape}` is not a shape such as 480x640, of at most 2^27 elements"));
-    let extents = extents.filter(|extents| count(extents) <= MAX_ELEMENTS).ok_or_else(invalid)?;
-    Ok(Buffer::from_bytes(vec![0; (count(&extents) * u64::from(element_bytes)) as usize], extents))
+    let mut extents = Vec::new();
+    let mut element_count: u64 = 1;
+    // A buffer lists its extents innermost first.
+    for extent in shape.rsplit('x') {
+        let extent: u32 = extent.parse().map_err(|_| invalid())?;
+        extents.push(extent);
+        element_count = element_count.saturating_mul(extent.into());
+    }
+    if element_count > MAX_ELEMENTS {
+        return Err(invalid());
+    }
+    Ok(Buffer::from_bytes(vec![0; (element_count * u64::from(element_bytes)) as usize], extents))
 }
 
 fn report(source: &Source, finding: &Finding) -> Failure {

@@ -1,5 +1,7 @@
 //! The flags that say how to compile.
 
+use std::path::PathBuf;
+
 use clap::ValueEnum;
 use sylvite_passes::{Bindings, Level, Registry, ZeroInit};
 
@@ -62,6 +64,10 @@ impl Settings {
         self.target.clone().unwrap_or_default()
     }
 
+    pub fn rule_files(&self) -> &[PathBuf] {
+        &self.simplifier.rules.files
+    }
+
     /// The compiler for the `--target` flag.
     pub fn compiler(&self, registry: &Registry) -> Result<Compiler, Failure> {
         self.compiler_for(&self.target(), registry)
@@ -100,11 +106,14 @@ impl Settings {
 
 /// Where `PASS` or `PASS:N` comes among the passes that run.
 fn position_of(wanted: &str, names: &[&str], registry: &Registry) -> Result<usize, Failure> {
-    let (name, run) = wanted.split_once(':').unwrap_or((wanted, "1"));
+    let (name, run_number) = wanted.split_once(':').unwrap_or((wanted, "1"));
     registry.find(name)?;
     let runs: Vec<usize> = (0..names.len()).filter(|&position| names[position] == name).collect();
-    let position = run.parse().ok().and_then(|run: usize| runs.get(run.checked_sub(1)?));
-    position.copied().ok_or_else(|| {
-        Failure::new(format!("cannot stop after `{wanted}`: with these options `{name}` runs {} time(s)", runs.len()))
-    })
+    match run_number.parse::<usize>() {
+        Ok(number) if (1..=runs.len()).contains(&number) => Ok(runs[number - 1]),
+        _ => Err(Failure::new(format!(
+            "cannot stop after `{wanted}`: with these options `{name}` runs {} time(s)",
+            runs.len()
+        ))),
+    }
 }

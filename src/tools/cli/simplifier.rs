@@ -6,15 +6,15 @@ use clap::value_parser;
 use sylvite_passes::rules::{Rule, RuleSet};
 use sylvite_passes::{Budget, Costs, Options};
 
-use super::failure::{Failure, Source};
-use super::files;
+use super::failure::Failure;
+use super::input::read_source;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Simplifier")]
 pub struct RuleFiles {
     /// Add this file's rules, each replacing any of its name; `sylvite prove FILE` checks them
     #[arg(long = "rules", value_name = "FILE")]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// Leave out the built-in rules
     #[arg(long)]
     no_built_in_rules: bool,
@@ -22,28 +22,33 @@ pub struct RuleFiles {
 
 impl RuleFiles {
     /// The flags as they were given.
-    pub fn flags(&self) -> impl Iterator<Item = String> {
-        let files = self.files.iter().map(|path| format!("--rules={}", path.display()));
-        files.chain(self.no_built_in_rules.then(|| "--no-built-in-rules".into()))
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags: Vec<String> = self.files.iter().map(|path| format!("--rules={}", path.display())).collect();
+        if self.no_built_in_rules {
+            flags.push("--no-built-in-rules".into());
+        }
+        flags
     }
 
     pub fn read(&self) -> Result<RuleSet, Failure> {
-        let base = if self.no_built_in_rules { RuleSet::new([]) } else { RuleSet::default() };
-        self.files.iter().try_fold(base, |rules, path| Ok(rules.with(read_rules(path)?.1)))
+        let mut rules = if self.no_built_in_rules { RuleSet::new([]) } else { RuleSet::default() };
+        for path in &self.files {
+            rules = rules.with(read_rules(path)?);
+        }
+        Ok(rules)
     }
 }
 
-pub fn read_rules(path: &Path) -> Result<(Source, Vec<Rule>), Failure> {
-    let source = files::read_source(path)?;
-    let rules = Rule::parse_all(&source.text).map_err(|error| source.error(error))?;
-    Ok((source, rules))
+pub fn read_rules(path: &Path) -> Result<Vec<Rule>, Failure> {
+    let source = read_source(path)?;
+    Rule::parse_all(&source.text).map_err(|error| source.error(error))
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Simplifier")]
 pub struct Simplifier {
     #[command(flatten)]
-    rules: RuleFiles,
+    pub rules: RuleFiles,
     /// Passes over the e-graph
     #[arg(long, value_name = "N", default_value_t = Budget::default().rounds, value_parser = value_parser!(u32).range(1..=100))]
     budget_rounds: u32,
@@ -75,12 +80,16 @@ pub struct Simplifier {
 
 impl Simplifier {
     pub fn configure(&self, options: &mut Options) -> Result<(), Failure> {
-        let Options { rules, budget, costs, .. } = options;
-        *rules = self.rules.read()?;
-        (budget.rounds, budget.depth) = (self.budget_rounds, self.budget_depth);
-        (budget.growth, budget.matches) = (self.budget_growth, self.budget_matches);
-        (costs.basic, costs.multiply, costs.divide) = (self.cost_basic, self.cost_multiply, self.cost_divide);
-        (costs.cast, costs.loops) = (self.cost_cast, self.cost_loops);
+        options.rules = self.rules.read()?;
+        options.budget.rounds = self.budget_rounds;
+        options.budget.depth = self.budget_depth;
+        options.budget.growth = self.budget_growth;
+        options.budget.matches = self.budget_matches;
+        options.costs.basic = self.cost_basic;
+        options.costs.multiply = self.cost_multiply;
+        options.costs.divide = self.cost_divide;
+        options.costs.cast = self.cost_cast;
+        options.costs.loops = self.cost_loops;
         Ok(())
     }
 }

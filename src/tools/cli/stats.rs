@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::json;
 use sylvite_ir::Kernel;
 use sylvite_passes::{Step, analysis};
 
@@ -53,32 +54,52 @@ impl Row {
         self.operations_before += other.operations_before;
         self.operations_after += other.operations_after;
         self.cost_after += other.cost_after;
-        other.counters.iter().for_each(|(name, count)| *self.counters.entry(name.clone()).or_default() += count);
+        for (name, count) in &other.counters {
+            *self.counters.entry(name.clone()).or_default() += count;
+        }
     }
 }
 
 /// Each kernel's rows, and their sums.
 pub fn report(kernels: &[(&str, &[Row])], format: Format, with_counters: bool) -> String {
-    let mut totals = vec![Row::default(); kernels.iter().map(|(_, rows)| rows.len()).max().unwrap_or(0)];
-    kernels.iter().flat_map(|(_, rows)| rows.iter().enumerate()).for_each(|(position, row)| totals[position].add(row));
-    if format == Format::Table {
-        return table(&totals, with_counters);
+    // A kernel that failed has fewer rows than the others.
+    let pass_count = kernels.iter().map(|(_, rows)| rows.len()).max().unwrap_or(0);
+    let mut totals = vec![Row::default(); pass_count];
+    for (_, rows) in kernels {
+        for (total, row) in totals.iter_mut().zip(*rows) {
+            total.add(row);
+        }
     }
-    let each: Vec<_> = kernels.iter().map(|(name, rows)| serde_json::json!({"name": name, "passes": rows})).collect();
-    format!("{:#}\n", serde_json::json!({"version": FORMAT_VERSION, "passes": totals, "kernels": each}))
+    match format {
+        Format::Table => table(&totals, with_counters),
+        Format::Json => {
+            let kernels: Vec<_> = kernels.iter().map(|(name, rows)| json!({"name": name, "passes": rows})).collect();
+            format!("{:#}\n", json!({"version": FORMAT_VERSION, "passes": totals, "kernels": kernels}))
+        }
+    }
 }
 
 fn table(rows: &[Row], with_counters: bool) -> String {
-    let total: Option<u128> = rows.iter().map(|row| row.microseconds).sum();
-    let time = |micros: Option<u128>| micros.map_or(String::new(), |micros| format!("{:10.3}", micros as f64 / 1e3));
-    let heading = total.map_or("", |_| "        ms");
-    let mut text = format!("{:22}{heading}{:>12}{:>8}{:>10}\n", "pass", "operations", "change", "cost");
+    let total_time: Option<u128> = rows.iter().map(|row| row.microseconds).sum();
+    let time_heading = if total_time.is_some() { "        ms" } else { "" };
+    let mut text = format!("{:22}{time_heading}{:>12}{:>8}{:>10}\n", "pass", "operations", "change", "cost");
     for row in rows {
+        let time = row.microseconds.map(milliseconds).unwrap_or_default();
         let change = row.operations_after as i64 - row.operations_before as i64;
-        let change = if row.kernels_changed > 0 { format!("{change:+}") } else { "".into() };
-        let Row { pass, operations_after, cost_after, .. } = row;
-        text += &format!("{pass:22}{}{operations_after:12}{change:>8}{cost_after:10}\n", time(row.microseconds));
-        text.extend(row.counters.iter().filter(|_| with_counters).map(|(name, count)| format!("{count:8}  {name}\n")));
+        let change = if row.kernels_changed > 0 { format!("{change:+}") } else { String::new() };
+        text += &format!("{:22}{time}{:12}{change:>8}{:10}\n", row.pass, row.operations_after, row.cost_after);
+        if with_counters {
+            for (name, count) in &row.counters {
+                text += &format!("{count:8}  {name}\n");
+            }
+        }
     }
-    text + &total.map_or(String::new(), |_| format!("{:22}{}\n", "total", time(total)))
+    if let Some(total_time) = total_time {
+        text += &format!("{:22}{}\n", "total", milliseconds(total_time));
+    }
+    text
+}
+
+fn milliseconds(microseconds: u128) -> String {
+    format!("{:10.3}", microseconds as f64 / 1e3)
 }

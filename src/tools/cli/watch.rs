@@ -1,16 +1,17 @@
 //! The flags that show the passes at work.
 
+use std::collections::HashMap;
 use std::io::Write;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use sylvite_ir::{Kernel, print};
 use sylvite_passes::{Registry, Step};
 
 use super::failure::{Failure, Source};
-use super::files;
 use super::history::History;
+use super::output::{self, Outputs};
 use super::stats::{self, Format, Row};
 use crate::compiler::Observer;
 use crate::tools::validate::Validator;
@@ -48,50 +49,65 @@ pub struct Watch {
 struct Record {
     history: History,
     printed: String,
+    /// The name and the text of each file.
     dumps: Vec<(String, String)>,
     rows: Vec<Row>,
     validator: Option<Validator>,
 }
 
+impl Record {
+    fn new(history: History) -> Record {
+        Record { history, printed: String::new(), dumps: Vec::new(), rows: Vec::new(), validator: None }
+    }
+}
+
 impl Watch {
     pub fn check_pass_names(&self, registry: &Registry) -> Result<(), Failure> {
-        Ok(self.print_before.iter().chain(&self.print_after).try_for_each(|name| registry.find(name).map(drop))?)
+        for name in self.print_before.iter().chain(&self.print_after) {
+            registry.find(name)?;
+        }
+        Ok(())
     }
 
-    /// Runs `work` with an observer, and shows what that saw, also of a compilation that fails.
+    /// Runs `work` with an observer, shows what that saw, and adds the dumps to `outputs`.
+    ///
+    /// Dumps are most wanted when `work` fails, so they are then written at once.
     pub fn around<T>(
         &self,
         source: &Source,
         kernels: &[Kernel],
         history: &History,
+        outputs: &mut Outputs,
         work: impl FnOnce(Observer) -> sylvite_ir::Result<T>,
     ) -> Result<T, Failure> {
-        let blank = |_| {
-            let (printed, dumps, rows, validator) = Default::default();
-            Mutex::new(Record { history: history.clone(), printed, dumps, rows, validator })
-        };
-        let records: Vec<Mutex<Record>> = kernels.iter().map(blank).collect();
+        let locks: Vec<Mutex<Record>> = kernels.iter().map(|_| Mutex::new(Record::new(history.clone()))).collect();
         let outcome = work(&|position, step| {
-            records[position].lock().map_or(Ok(()), |mut record| self.observe(step, &mut record))
+            let mut record = locks[position].lock().unwrap_or_else(PoisonError::into_inner);
+            self.observe(step, &mut record)
         });
-        let records: Vec<Record> = records.into_iter().filter_map(|record| record.into_inner().ok()).collect();
-        for (kernel, record) in kernels.iter().zip(&records) {
-            record.validator.iter().filter_map(Validator::caveat).for_each(|caveat| source.warning(caveat).show());
-            self.show(kernel, record)?;
+        let mut records = Vec::new();
+        for lock in locks {
+            records.push(lock.into_inner().unwrap_or_else(PoisonError::into_inner));
         }
-        if let Some(format) = self.format() {
-            let rows: Vec<_> = kernels.iter().zip(&records).map(|(it, record)| (&*it.name, &*record.rows)).collect();
-            _ = anstream::stderr().write_all(stats::report(&rows, format, self.stats.is_some()).as_bytes());
+
+        self.show(source, kernels, &records);
+        if let Some(dump_dir) = &self.dump_dir {
+            add_dumps(outputs, dump_dir, kernels, records);
         }
-        outcome.map_err(|error| source.error(error))
+        outcome.map_err(|error| match std::mem::take(outputs).write() {
+            Ok(()) => source.error(error),
+            Err(unwritten) => source.error(error).and(unwritten),
+        })
     }
 
+    /// The format of the one report that `--stats` and `--time-passes` share, if either is given.
     fn format(&self) -> Option<Format> {
         if self.time_passes == Some(Format::Json) { self.time_passes } else { self.stats.or(self.time_passes) }
     }
 
     fn observe(&self, step: &Step, record: &mut Record) -> sylvite_ir::Result<()> {
-        let (number, pass) = (record.history.count() + 1, step.pass.name());
+        let number = record.history.count() + 1;
+        let pass = step.pass.name();
         let is_in = |names: &[String]| names.iter().any(|name| name == pass);
         if is_in(&self.print_before) {
             record.printed += &format!("// Before pass {number}, {pass}\n{}\n", print([step.before]));
@@ -109,38 +125,65 @@ impl Watch {
         if self.dump_dir.is_some() {
             record.dumps.push((format!("{number:02}-{pass}.syl"), record.history.print([step.after])));
         }
-        record.rows.extend(self.format().map(|_| Row::of(step, self.time_passes.is_some())));
+        if self.format().is_some() {
+            record.rows.push(Row::of(step, self.time_passes.is_some()));
+        }
         if self.verify_each {
             record.validator.get_or_insert_with(|| Validator::new(step.before)).check(step)?;
         }
         Ok(())
     }
 
-    fn show(&self, kernel: &Kernel, record: &Record) -> Result<(), Failure> {
-        _ = anstream::stderr().write_all(record.printed.as_bytes());
-        let Some(folder) = self.dump_dir.as_ref().filter(|_| !record.dumps.is_empty()) else { return Ok(()) };
-        let folder = folder.join(files::stem_for(&kernel.name));
-        files::make_folder(&folder)?;
-        record.dumps.iter().try_for_each(|(file, text)| files::write(&folder.join(file), text))
+    fn show(&self, source: &Source, kernels: &[Kernel], records: &[Record]) {
+        let mut rows_by_kernel = Vec::new();
+        for (kernel, record) in kernels.iter().zip(records) {
+            if let Some(caveat) = record.validator.as_ref().and_then(Validator::caveat) {
+                source.warning(caveat).show();
+            }
+            _ = anstream::stderr().write_all(record.printed.as_bytes());
+            rows_by_kernel.push((kernel.name.as_str(), record.rows.as_slice()));
+        }
+        if let Some(format) = self.format() {
+            let report = stats::report(&rows_by_kernel, format, self.stats.is_some());
+            _ = anstream::stderr().write_all(report.as_bytes());
+        }
     }
 }
 
+fn add_dumps(outputs: &mut Outputs, dump_dir: &Path, kernels: &[Kernel], records: Vec<Record>) {
+    // Two names may differ only in punctuation or in case, which a folder's name loses.
+    let mut uses_of_stem: HashMap<String, usize> = HashMap::new();
+    for (kernel, record) in kernels.iter().zip(records) {
+        if record.dumps.is_empty() {
+            continue;
+        }
+        let copy = uses_of_stem.entry(output::file_stem(&kernel.name, 1).to_lowercase()).or_default();
+        *copy += 1;
+        let folder = dump_dir.join(output::file_stem(&kernel.name, *copy));
+        for (file_name, text) in record.dumps {
+            outputs.add(folder.join(file_name), text);
+        }
+        outputs.add_folder(folder);
+    }
+}
+
+/// What a pass changed, as a unified diff in colour.
 fn diff(step: &Step, number: usize) -> String {
-    let (before, after, bold) = (step.before.to_string(), step.after.to_string(), Style::new().bold());
-    let unified = similar::TextDiff::configure().algorithm(similar::Algorithm::Patience).diff_lines(&before, &after);
-    let colour = |line: &str| {
+    let before = step.before.to_string();
+    let after = step.after.to_string();
+    let changes = similar::TextDiff::configure().algorithm(similar::Algorithm::Patience).diff_lines(&before, &after);
+
+    let bold = Style::new().bold();
+    let kernel_name = step.after.name.escape_debug();
+    let mut text = format!("{bold}// Pass {number}, {}, changed {kernel_name}{bold:#}\n", step.pass.name());
+    for line in changes.unified_diff().to_string().lines() {
         let style = match line.as_bytes().first() {
             Some(b'+') => AnsiColor::Green.on_default(),
             Some(b'-') => AnsiColor::Red.on_default(),
             Some(b'@') => AnsiColor::Cyan.on_default(),
             _ => Style::new(),
         };
-        format!("{style}{line}{style:#}\n")
-    };
-    let lines: String = unified.unified_diff().to_string().lines().map(colour).collect();
-    format!(
-        "{bold}// Pass {number}, {}, changed {}{bold:#}\n{lines}\n",
-        step.pass.name(),
-        step.after.name.escape_debug()
-    )
+        text += &format!("{style}{line}{style:#}\n");
+    }
+    text + "\n"
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use sylvite_ir::interp::{Buffer, Dispatch, Trace};
-use sylvite_ir::{Alignment, Const, GridLoop, Kernel, MemoryId, Param, Scalar, Size, Space, StmtId, UniformId};
+use sylvite_ir::{Alignment, Const, Kernel, MemoryId, Param, Scalar, Size, Space, StmtId, UniformId};
 
 /// The most elements that a buffer is given.
 pub const MAX_LENGTH: i32 = 1 << 23;
@@ -20,11 +20,24 @@ const PERIOD: usize = 1021;
 const HINTS: [(&str, i128); 7] =
     [("stride.0", 1), ("stride.1", 128), ("stride", 8192), ("extent", 64), ("max", 63), ("min", 0), ("size", 1024)];
 
+/// Values that suit most integer arguments, with the likeliest twice.
+const SMALL_NUMBERS: [i128; 16] = [0, 0, 1, 1, 2, 3, 4, 7, 16, 19, 33, 64, -1, -2, -5, -64];
+
+/// What buffers are filled with.
+#[derive(Clone, Copy)]
+enum Contents {
+    /// Floats like pixels, and integers that are often small, because kernels use both as indices.
+    Plausible,
+    /// Floats of both signs and many sizes, and integers that are often at the ends of their range.
+    Extreme,
+}
+
 #[derive(Clone)]
 pub struct Guess {
     blocks: [u32; 3],
     threads: [u32; 3],
     scalars: BTreeMap<UniformId, Const>,
+    /// The elements that each buffer repeats.
     patterns: Rc<BTreeMap<MemoryId, Vec<Const>>>,
     /// The lengths of the buffers that the kernel does not size.
     lengths: BTreeMap<MemoryId, u32>,
@@ -32,13 +45,17 @@ pub struct Guess {
 
 impl Guess {
     pub fn first(kernel: &Kernel, random: &mut Rng) -> Guess {
-        let (scalars, lengths) = Default::default();
-        let mut guess =
-            Guess { blocks: [1; 3], threads: [4; 3], scalars, patterns: patterns(kernel, false, random), lengths };
+        let mut guess = Guess {
+            blocks: [1; 3],
+            threads: [4; 3],
+            scalars: BTreeMap::new(),
+            patterns: patterns(kernel, Contents::Plausible, random),
+            lengths: BTreeMap::new(),
+        };
         for &param in &kernel.params {
             if let Param::Uniform(id) = param {
-                let number = HINTS.iter().find(|(word, _)| kernel[id].name.contains(word)).map_or(1, |hint| hint.1);
-                guess.set(kernel, id, number, random);
+                let hint = HINTS.iter().find(|(word, _)| kernel[id].name.contains(word));
+                guess.set(kernel, id, hint.map_or(1, |&(_, number)| number), random);
             }
         }
         guess
@@ -46,7 +63,8 @@ impl Guess {
 
     /// A guess to start the set with this number from: other contents, a second block, and some scalars nudged.
     pub fn another(&self, kernel: &Kernel, set: usize, random: &mut Rng) -> Guess {
-        let mut guess = Guess { patterns: patterns(kernel, set % 2 == 1, random), blocks: [1; 3], ..self.clone() };
+        let contents = if set % 2 == 1 { Contents::Extreme } else { Contents::Plausible };
+        let mut guess = Guess { patterns: patterns(kernel, contents, random), blocks: [1; 3], ..self.clone() };
         guess.blocks[set % 3] = 2;
         for (&id, value) in &self.scalars {
             match random.u8(..8) {
@@ -60,27 +78,27 @@ impl Guess {
     }
 
     /// Gives an integer a small value, or one near a constant that the kernel may compare it with.
-    pub fn redraw(&mut self, kernel: &Kernel, id: UniformId, most: i32, random: &mut Rng) {
-        let constants = kernel.values().filter_map(|value| kernel.constant(value));
-        let constants: Vec<Const> =
-            constants.filter(|it| it.ty() == kernel[id].ty && it.as_int().abs() <= most.into()).collect();
-        let number = match random.choice(constants).filter(|_| random.bool()) {
-            Some(constant) => constant.as_int() + random.i128(-1..=1),
-            None => random.choice([0, 0, 1, 1, 2, 3, 4, 7, 16, 19, 33, 64, -1, -2, -5, -64]).unwrap_or(0),
+    pub fn redraw(&mut self, kernel: &Kernel, id: UniformId, limit: i32, random: &mut Rng) {
+        let mut constants: Vec<Const> = kernel.values().filter_map(|value| kernel.constant(value)).collect();
+        constants.retain(|constant| constant.ty() == kernel[id].ty && constant.as_int().abs() <= limit.into());
+        let number = match random.choice(constants) {
+            Some(constant) if random.bool() => constant.as_int() + random.i128(-1..=1),
+            _ => pick(SMALL_NUMBERS, random),
         };
         self.set(kernel, id, number, random);
     }
 
     /// Moves an integer far enough to bring the index `lowest` up to zero, if it counts elements or rows.
     pub fn shift(&mut self, kernel: &Kernel, id: UniformId, lowest: i32, random: &mut Rng) {
-        let distance = i128::from(lowest.unsigned_abs().div_ceil(random.choice([1, 1, 1, 128]).unwrap_or(1)));
+        let elements_per_step = pick([1, 1, 1, 128], random);
+        let distance = i128::from(lowest.unsigned_abs().div_ceil(elements_per_step));
         let number = self.scalars[&id].as_int() + if random.bool() { distance } else { -distance };
         self.set(kernel, id, number, random);
     }
 
     /// Gives an integer a large value, so that what it spaces out no longer overlaps.
     pub fn spread(&mut self, kernel: &Kernel, id: UniformId, random: &mut Rng) {
-        let number = random.i128(-16..=48) << random.choice([4, 11, 11]).unwrap_or(0);
+        let number = random.i128(-16..=48) << pick([4, 11, 11], random);
         self.set(kernel, id, number, random);
     }
 
@@ -114,8 +132,12 @@ impl Guess {
     /// Ends each buffer at the last element that a run touched.
     pub fn fit(&mut self, kernel: &Kernel, trace: &Trace) {
         self.lengths.clear();
-        for (&id, indices) in trace.reached.iter().filter(|(_, indices)| (0..MAX_LENGTH).contains(indices.end())) {
+        for (&id, indices) in &trace.reached {
+            if !(0..MAX_LENGTH).contains(indices.end()) {
+                continue;
+            }
             let (Some(place), Some(value)) = (kernel[id].place(), kernel[id].accessed()) else { continue };
+            // The length of a buffer of mixed types counts bytes.
             let unit = if kernel[place.memory].mixed { kernel.ty(value).scalar.bytes() } else { 1 };
             let length = self.lengths.entry(place.memory).or_default();
             *length = (*length).max((indices.end().unsigned_abs() + 1) * unit);
@@ -123,19 +145,18 @@ impl Guess {
     }
 
     pub fn dispatch(&self, kernel: &Kernel, max_steps: u64) -> Dispatch {
-        let counts = |loops: &[GridLoop; 3], guessed: [u32; 3]| {
-            [0, 1, 2].map(|axis| loops[axis].fixed().unwrap_or(guessed[axis]))
-        };
         let mut inputs = Dispatch::of(kernel);
-        (inputs.blocks, inputs.threads) =
-            (counts(&kernel.grid.blocks, self.blocks), counts(&kernel.grid.threads, self.threads));
+        for axis in 0..3 {
+            inputs.blocks[axis] = kernel.grid.blocks[axis].fixed().unwrap_or(self.blocks[axis]);
+            inputs.threads[axis] = kernel.grid.threads[axis].fixed().unwrap_or(self.threads[axis]);
+        }
         inputs.max_steps = max_steps;
         inputs.scalars = self.scalars.iter().map(|(&id, &value)| (kernel[id].name.clone(), value)).collect();
         for (&id, pattern) in self.patterns.iter() {
             let shape = match (kernel[id].space, kernel[id].size) {
-                (Space::Texture(dimensions), _) => {
-                    vec![[4096, 256, 48][usize::from(dimensions.clamp(1, 3) - 1)]; dimensions.into()]
-                }
+                (Space::Texture(1), _) => vec![4096],
+                (Space::Texture(2), _) => vec![256; 2],
+                (Space::Texture(dimensions), _) => vec![48; dimensions.into()],
                 (_, Size::Fixed(length)) => vec![length.min(MAX_LENGTH.unsigned_abs())],
                 _ => vec![self.lengths.get(&id).copied().unwrap_or(0)],
             };
@@ -145,19 +166,28 @@ impl Guess {
     }
 }
 
-fn patterns(kernel: &Kernel, wild: bool, random: &mut Rng) -> Rc<BTreeMap<MemoryId, Vec<Const>>> {
-    let arguments = kernel.memories().filter(|(_, memory)| memory.space.is_argument());
-    Rc::new(
-        arguments.map(|(id, memory)| (id, (0..PERIOD).map(|_| element(memory.host, wild, random)).collect())).collect(),
-    )
+fn patterns(kernel: &Kernel, contents: Contents, random: &mut Rng) -> Rc<BTreeMap<MemoryId, Vec<Const>>> {
+    let mut patterns = BTreeMap::new();
+    for (id, memory) in kernel.memories() {
+        if memory.space.is_argument() {
+            let pattern = (0..PERIOD).map(|_| element(memory.host, contents, random));
+            patterns.insert(id, pattern.collect());
+        }
+    }
+    Rc::new(patterns)
 }
 
-/// Tame floats are like pixels, and many tame integers are small, because kernels use both as indices.
-fn element(ty: Scalar, wild: bool, random: &mut Rng) -> Const {
-    match ty {
-        _ if wild && ty.is_float() => Const::float(ty, (random.f64() - 0.5) * 2f64.powi(random.i32(-4..12))),
-        _ if ty.is_float() => Const::float(ty, random.f64()),
-        _ if wild && random.bool() => Const::int(ty, random.choice([0, 1, -1, ty.lowest(), ty.highest()]).unwrap_or(0)),
-        _ => Const::from_bits(ty, random.u64(..) >> random.choice([0, 56]).unwrap_or(0)),
+/// One element of a buffer.
+fn element(ty: Scalar, contents: Contents, random: &mut Rng) -> Const {
+    match contents {
+        Contents::Plausible if ty.is_float() => Const::float(ty, random.f64()),
+        Contents::Extreme if ty.is_float() => Const::float(ty, (random.f64() - 0.5) * 2f64.powi(random.i32(-4..12))),
+        Contents::Extreme if random.bool() => Const::int(ty, pick([0, 1, -1, ty.lowest(), ty.highest()], random)),
+        // Any bits, or a byte's worth.
+        _ => Const::from_bits(ty, random.u64(..) >> pick([0, 56], random)),
     }
+}
+
+fn pick<T: Copy, const N: usize>(choices: [T; N], random: &mut Rng) -> T {
+    choices[random.usize(..N)]
 }

@@ -1,5 +1,13 @@
 //! Translation validation: checking on the interpreter that each pass kept a kernel's behaviour.
 //!
+//! A [`Validator`] works in three steps:
+//!
+//! 1. It searches for inputs on which the kernel is defined, and which together reach every access.
+//! 2. It interprets the kernel on each set, and keeps the buffers that result as the reference.
+//! 3. It interprets any other kernel on the same sets. That must be defined too, and leave the same bits.
+//!
+//! This is testing, not proof: it says nothing of the inputs that were not tried.
+//!
 //! ```
 //! use sylvite::validate::Validator;
 //! use sylvite_passes::{Context, Level, Options, Registry};
@@ -74,22 +82,36 @@ impl Validator {
         let blame = |Deviation { kind, detail, span }| {
             Error::new(format!("{culprit} {kind} in kernel `{}`: {detail}", other.name)).at(span)
         };
-        other.verify().map_err(|error| blame(Deviation::invalid(error)))?;
-        self.references.iter().try_for_each(|reference| {
-            reference.check(other).map_err(|deviation| blame(deviation).with_help(describe(other, reference.inputs())))
-        })
+        if let Err(error) = other.verify() {
+            return Err(blame(Deviation::invalid(error)));
+        }
+        for reference in &self.references {
+            if let Err(deviation) = reference.check(other) {
+                return Err(blame(deviation).with_help(describe(other, reference.inputs())));
+            }
+        }
+        Ok(())
     }
 }
 
+/// The launch and the arguments, in words.
 fn describe(kernel: &Kernel, inputs: &Dispatch) -> String {
-    const SHOWN: usize = 8;
-    let arguments = kernel.params.iter().filter_map(|&param| {
+    const ELEMENTS_SHOWN: usize = 8;
+    let mut text = format!("the inputs were {:?} blocks of {:?} threads, and", inputs.blocks, inputs.threads);
+    for &param in &kernel.params {
         let name = kernel.param_name(param);
-        let Param::Memory(id) = param else { return Some(format!("{name} = {}", inputs.scalars.get(name)?)) };
-        let buffer = inputs.buffers.get(name)?;
-        let first: Vec<String> = buffer.elements(kernel[id].host).take(SHOWN).map(|it| it.to_string()).collect();
-        Some(format!("{name} = {:?} elements: {}, ...", buffer.shape, first.join(", ")))
-    });
-    let launch = format!("the inputs were {:?} blocks of {:?} threads, and", inputs.blocks, inputs.threads);
-    arguments.fold(launch, |text, line| text + "\n    " + &line)
+        match param {
+            Param::Uniform(_) => {
+                let Some(value) = inputs.scalars.get(name) else { continue };
+                text += &format!("\n    {name} = {value}");
+            }
+            Param::Memory(id) => {
+                let Some(buffer) = inputs.buffers.get(name) else { continue };
+                let first_elements = buffer.elements(kernel[id].host).take(ELEMENTS_SHOWN);
+                let shown: Vec<String> = first_elements.map(|element| element.to_string()).collect();
+                text += &format!("\n    {name} = {:?} elements: {}, ...", buffer.shape, shown.join(", "));
+            }
+        }
+    }
+    text
 }

@@ -46,7 +46,10 @@ impl OracleArgs {
     pub fn tester(&self, registry: &Registry) -> Result<Tester, Failure> {
         let device = match self.oracle {
             Oracle::Interpreter => None,
-            Oracle::Vulkan => Some(self.vulkan.open().map(|(dxc, vulkan)| Device::Vulkan(dxc, vulkan.into()))?),
+            Oracle::Vulkan => {
+                let (dxc, vulkan) = self.vulkan.open()?;
+                Some(Device::Vulkan(dxc, vulkan.into()))
+            }
             Oracle::Fxc => Some(Device::Fxc(Fxc::find(self.fxc.as_deref())?)),
         };
         let mut options = Options::default();
@@ -56,12 +59,17 @@ impl OracleArgs {
 
     /// The flags, other than `--oracle`, that another command needs to judge a case in the same way.
     pub fn flags(&self) -> Vec<String> {
-        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
-        let given = [("dxc", path(&self.vulkan.dxc)), ("device", self.vulkan.device.clone()), ("fxc", path(&self.fxc))];
-        given
-            .into_iter()
-            .filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)))
-            .chain(self.rules.flags())
-            .collect()
+        let mut flags = Vec::new();
+        if let Some(dxc) = &self.vulkan.dxc {
+            flags.push(format!("--dxc={}", dxc.display()));
+        }
+        if let Some(device) = &self.vulkan.device {
+            flags.push(format!("--device={device}"));
+        }
+        if let Some(fxc) = &self.fxc {
+            flags.push(format!("--fxc={}", fxc.display()));
+        }
+        flags.extend(self.rules.flags());
+        flags
     }
 }
