@@ -24,6 +24,8 @@ mod pipeline;
 mod registry;
 pub mod rules;
 mod simplify;
+mod target;
+mod tuning;
 
 pub use feature::{Feature, Features, MAX_SHARED_BYTES};
 pub use options::{Bindings, Budget, Costs, Level, Options, ZeroInit};
@@ -32,3 +34,5 @@ pub use pipeline::{Pipeline, Step};
 pub use registry::Registry;
 pub use simplify::{Explanation, GraphNode, Rewriting};
 pub use sylvite_ir as ir;
+pub use target::{Capability, Fault, TargetDescription};
+pub use tuning::{Setting, Tuning};

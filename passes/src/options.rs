@@ -1,7 +1,7 @@
 //! What the user and the target ask of the passes.
 
 use crate::rules::RuleSet;
-use crate::{Feature, Features};
+use crate::{Features, TargetDescription, Tuning};
 
 /// How hard to optimise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,7 @@ impl Default for Budget {
     }
 }
 
-/// What the simplifier takes operations to cost.
+/// The weights of the [cost model](crate::analysis::cost).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Costs {
@@ -100,23 +100,25 @@ pub struct Options {
     pub rules: RuleSet,
     /// The simplifier's budgets.
     pub budget: Budget,
-    /// The simplifier's cost model.
+    /// The weights of the cost model.
     pub costs: Costs,
+    /// The thresholds of the optimising passes.
+    pub tuning: Tuning,
 }
 
 impl Options {
-    /// Whether the shader model is 5.1, which FXC compiles.
+    /// What the target can do, and what its shader compiler gets wrong.
+    pub fn target(&self) -> TargetDescription {
+        TargetDescription { shader_model: self.shader_model }
+    }
+
+    /// Whether the shader model is 5.1, which FXC compiles. A pass asks the [`target`](Options::target) instead.
     pub fn uses_fxc(&self) -> bool {
         self.shader_model < 60
     }
 
-    /// The features that the shader model has, which passes therefore leave alone.
+    /// The features that the target has, which passes therefore leave alone.
     pub fn native(&self) -> Features {
-        use Feature::*;
-        Features::new(match self.shader_model {
-            ..60 => &[],
-            60..62 => &[Int64, WideDivision, WideConversions],
-            62.. => &[Int64, WideDivision, WideConversions, Int16, Float16, SharedHalves],
-        })
+        self.target().native_features()
     }
 }

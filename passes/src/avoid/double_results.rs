@@ -1,6 +1,6 @@
 use sylvite_ir::{Const, Expr, Kernel, Op, Result, Scalar};
 
-use crate::{Context, pass};
+use crate::{Context, Fault, pass};
 
 /// The biased exponent of 1.0, and the high word of infinity.
 const BIAS: u32 = 1023;
@@ -24,7 +24,7 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !context.options().uses_fxc() || !kernel.values().any(|value| kernel.ty(value).scalar == Scalar::F64) {
+    if !context.options().target().has_fault(Fault::DoubleResults) || !kernel.values().any(|value| kernel.ty(value).scalar == Scalar::F64) {
         return Ok(None);
     }
     let rewritten = kernel.rewrite_ops(|site| match (site.op, site.operands, site.ty.scalar) {

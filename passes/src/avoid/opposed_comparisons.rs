@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use sylvite_ir::{Const, Kernel, Node, Op, Result, Stmt, Value, ValueMap, eval};
 
 use crate::analysis::Facts;
-use crate::{Context, pass};
+use crate::{Context, Fault, pass};
 
 pass! {
     /// Keeps FXC from seeing both `a < b` and `b < a` of the same integers.
@@ -24,7 +24,7 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !context.options().uses_fxc() {
+    if !context.options().target().has_fault(Fault::OpposedComparisons) {
         return Ok(None);
     }
     let comparisons: Vec<_> = kernel.values().filter_map(|value| Some((value, as_less_than(kernel, value)?))).collect();

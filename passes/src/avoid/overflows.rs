@@ -4,7 +4,7 @@ use sylvite_ir::{Kernel, Op, Result, Value, ValueMap};
 
 use crate::analysis::Facts;
 use crate::analysis::sums::Sums;
-use crate::{Context, pass};
+use crate::{Context, Fault, pass};
 
 pass! {
     /// Keeps FXC from reasoning about arithmetic that may wrap.
@@ -33,7 +33,7 @@ enum Trap {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !context.options().uses_fxc() {
+    if !context.options().target().has_fault(Fault::AssumesNoOverflow) {
         return Ok(None);
     }
     let (sums, facts) = (Sums::of_words(kernel), Facts::of(kernel));

@@ -1,6 +1,6 @@
 use sylvite_ir::{Kernel, Op, Result, Scalar, Value};
 
-use crate::{Context, pass};
+use crate::{Context, Fault, pass};
 
 pass! {
     /// Keeps FXC from taking a bit field straight out of a float's magnitude or negation.
@@ -21,7 +21,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let is_exposed =
         |value| matches!(kernel.op(value), Some((Op::Reinterpret, &[float])) if only_changes_sign(kernel, float));
-    if !context.options().uses_fxc() || !kernel.values().any(is_exposed) {
+    if !context.options().target().has_fault(Fault::BitFieldOfNegatedFloat) || !kernel.values().any(is_exposed) {
         return Ok(None);
     }
     let rewritten =

@@ -1,7 +1,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use sylvite_ir::{Expr, Kernel, Op, Result, Rewrite, Rewriter, Scalar, Site, Stmt, StmtId, Value};
 
-use crate::{Context, pass};
+use crate::{Context, Fault, pass};
 
 pass! {
     /// Keeps FXC from seeing a conditional swap of floats.
@@ -20,7 +20,7 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !context.options().uses_fxc() {
+    if !context.options().target().has_fault(Fault::SwapOfNegatedFloats) {
         return Ok(None);
     }
     let selects = kernel.values().filter_map(|value| match kernel.op(value)? {
