@@ -25,6 +25,7 @@ mod registry;
 pub mod rules;
 mod simplify;
 mod target;
+pub mod transform;
 mod tuning;
 
 pub use feature::{Feature, Features, MAX_SHARED_BYTES};

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use sylvite_ir::{Error, Kernel, Result};
 
-use crate::{Context, Features, Pass};
+use crate::analysis::newly_divergent_barrier;
+use crate::{Context, Costs, Features, Pass};
 
 /// Passes in an order. A [`Registry`](crate::Registry) makes one.
 #[derive(Clone)]
@@ -30,12 +31,18 @@ pub struct Step<'s> {
     pub time: Duration,
     /// What it [counted](Context::count).
     pub counters: &'s BTreeMap<String, u64>,
+    costs: &'s Costs,
 }
 
 impl Step<'_> {
     /// Whether the pass changed the kernel.
     pub fn changed(&self) -> bool {
         !std::ptr::eq(self.before, self.after) && self.before != self.after
+    }
+
+    /// The [cost](crate::analysis::cost) of the kernel that it made, by the weights of this compilation.
+    pub fn cost(&self) -> u64 {
+        self.costs.in_additions(self.after)
     }
 }
 
@@ -53,46 +60,72 @@ impl Pipeline {
 
     /// Runs the passes on a valid kernel, showing each [`Step`] to `observe`.
     ///
-    /// Fails if a pass comes too early for this kernel, refuses it, or breaks its own [`Contract`](crate::Contract).
+    /// Fails if a pass comes too early for this kernel, refuses it, breaks its own [`Contract`](crate::Contract), or makes
+    /// a barrier [less uniform](newly_divergent_barrier) than it was.
     pub fn run(
         &self,
         mut kernel: Kernel,
         context: &mut Context,
         mut observe: impl FnMut(&Step) -> Result<()>,
     ) -> Result<Kernel> {
-        let native = context.options().native();
+        let options = context.options();
+        let native = options.native();
         let mut present = Features::of(&kernel) - native;
         for (&pass, number) in self.passes.iter().zip(1..) {
-            let (contract, started) = (pass.contract(), Instant::now());
+            let started = Instant::now();
+            let contract = pass.contract();
             context.counters.clear();
+
+            let has_work = contract.only_for.is_empty() || !(contract.only_for & present).is_empty();
             let mut changed = None;
-            if contract.only_for.is_empty() || !(contract.only_for & present).is_empty() {
+            if has_work {
                 self.check_order(pass, &kernel, contract.after & present)?;
                 changed = pass.run(&kernel, context)?;
             }
-            let after = changed.as_ref().unwrap_or(&kernel);
+
             let allowed = (present | contract.introduces) - contract.removes;
-            if changed.is_some() {
+            if let Some(after) = &changed {
                 present = Features::of(after) - native;
             }
             if let Some(feature) = (present - allowed).iter().next() {
                 return Err(Error::new(format!("pass `{}` left {feature}, against its contract", pass.name())));
             }
-            let (time, counters) = (started.elapsed(), &context.counters);
-            observe(&Step { number, pass, before: &kernel, after, time, counters })?;
-            kernel = changed.unwrap_or(kernel);
+
+            observe(&Step {
+                number,
+                pass,
+                before: &kernel,
+                after: changed.as_ref().unwrap_or(&kernel),
+                time: started.elapsed(),
+                counters: &context.counters,
+                costs: &options.costs,
+            })?;
+            if let Some(after) = changed {
+                // This comes after the observer, which may have an input that shows the fault.
+                check_barriers(pass, &kernel, &after)?;
+                kernel = after;
+            }
         }
         Ok(kernel)
     }
 
+    /// Refuses to run a pass on a kernel that still has features which it cannot take.
     fn check_order(&self, pass: &dyn Pass, kernel: &Kernel, in_the_way: Features) -> Result<()> {
-        let Some((feature, span)) = (!in_the_way.is_empty()).then(|| in_the_way.find_in(kernel)).flatten() else {
+        if in_the_way.is_empty() {
             return Ok(());
-        };
+        }
+        let Some((feature, span)) = in_the_way.find_in(kernel) else { return Ok(()) };
         let error = Error::new(format!("pass `{}` cannot run while the kernel has {feature}", pass.name())).at(span);
         Err(match self.known.iter().find(|other| other.contract().removes.contains(feature)) {
             Some(other) => error.with_help(format!("run `{}` first", other.name())),
             None => error,
         })
     }
+}
+
+fn check_barriers(pass: &dyn Pass, before: &Kernel, after: &Kernel) -> Result<()> {
+    let Some(span) = newly_divergent_barrier(before, after) else { return Ok(()) };
+    let message = format!("pass `{}` makes a barrier depend on a thread's id", pass.name());
+    let help = format!("this is a fault in the pass; `--disable-pass {}` leaves it out", pass.name());
+    Err(Error::new(message).with_help(help).at(span))
 }

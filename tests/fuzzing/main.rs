@@ -1,5 +1,6 @@
 //! Validation, fuzzing and reduction, through the public API and the command line.
 
+mod analyses;
 mod campaigns;
 mod faulty_passes;
 mod limits;

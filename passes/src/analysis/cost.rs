@@ -1,26 +1,148 @@
-//! A rough measure of a kernel's running time.
+//! The cost model: how long code takes, and how much of it there is.
+//!
+//! The simplifier extracts by it, `--stats` and the report show it, and the passes that copy code budget by it.
 
-use sylvite_ir::{Kernel, Region, Schedule};
+use rustc_hash::FxHashMap;
+use sylvite_ir::{Const, Kernel, Op, Region, Scalar, Schedule, Slot, StmtId};
 
-/// How many times a loop is taken to run, and the depth past which further loops add no weight.
-const TRIPS: u64 = 8;
-const DEEPEST: u32 = 8;
+use crate::Costs;
 
-/// The operations and statements of a kernel, each counted eight times for each loop around it.
+/// Deeper loops weigh no more than this many, so that sums stay finite.
+const MAX_WEIGHED_LOOPS: u32 = 8;
+
+/// Emulating a 64-bit integer operation takes about this many 32-bit ones.
+const WIDE_FACTOR: f64 = 4.0;
+
+/// A thread's running time under the default [`Costs`], counted in additions.
+///
+/// ```
+/// use sylvite_passes::analysis::cost;
+/// use sylvite_passes::ir::parse;
+///
+/// let kernels = parse("syl 1
+///     kernel shifts(out: buffer<i32>, n: i32) { out[0] = n / 8 }
+///     kernel divides(out: buffer<i32>, n: i32) { out[0] = n / 7 }
+///     kernel repeats(out: buffer<i32>, n: i32) { for i in range(0, n) { out[i] = i / 7 } }")?;
+/// assert_eq!(kernels.iter().map(cost).collect::<Vec<_>>(), [2, 7, 29]);
+/// # Ok::<(), sylvite_passes::ir::Error>(())
+/// ```
 pub fn cost(kernel: &Kernel) -> u64 {
-    let schedule = Schedule::of(kernel);
-    let operations = kernel.values().filter(|&value| kernel.op(value).is_some());
-    operations.map(|value| weight(schedule.loop_depth(value))).sum::<u64>() + of_stmts(kernel, kernel.body(), 0)
+    Costs::default().in_additions(kernel)
 }
 
-fn weight(loops: u32) -> u64 {
-    TRIPS.pow(loops.min(DEEPEST))
+impl Costs {
+    /// What an operation costs once it is lowered. `from` is the type of its first operand, `to` that of its result,
+    /// and `last_operand` is given if that is a constant.
+    pub fn of_operation(&self, op: Op, from: Scalar, to: Scalar, last_operand: Option<Const>) -> f64 {
+        let is_narrow = to.is_int() && to.bits() < 32;
+        let keeps_every_value = to.lowest() <= from.lowest() && from.highest() <= to.highest();
+        let by_power_of_two = to.is_int() && last_operand.is_some_and(|constant| constant.bits().is_power_of_two());
+        let instruction = match op {
+            Op::Reinterpret if !is_narrow => self.cast,
+            Op::Cast if to.is_int() && from.is_int() && (!is_narrow || keeps_every_value) => self.cast,
+            Op::Mul | Op::Div | Op::Mod if by_power_of_two => self.basic,
+            Op::Mul => self.multiply,
+            Op::Div | Op::Mod | Op::Quot | Op::Rem => self.divide,
+            _ => self.basic,
+        };
+        let mut cost = f64::from(instruction);
+        if is_narrow && matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Shl) {
+            // The result must be masked to its width.
+            cost += f64::from(self.basic);
+        }
+        if [from, to].iter().any(|ty| ty.is_int() && ty.bits() == 64) {
+            cost *= WIDE_FACTOR;
+        }
+        cost
+    }
+
+    /// How many times code inside this many loops is taken to run.
+    pub fn loop_weight(&self, loop_depth: u32) -> f64 {
+        let mut weight = 1.0;
+        for _ in 0..loop_depth.min(MAX_WEIGHED_LOOPS) {
+            weight *= f64::from(self.loops);
+        }
+        weight
+    }
+
+    /// The cost of a kernel: each operation once, however many users it has, and each statement as a basic operation,
+    /// all weighted by the loops that they cannot leave.
+    pub fn of_kernel(&self, kernel: &Kernel) -> f64 {
+        let scopes = kernel.scopes();
+        let mut total = self.of_stmts(kernel, kernel.body(), 0);
+        for value in kernel.values() {
+            let Some((op, operands)) = kernel.op(value) else { continue };
+            let from = kernel.ty(operands[0]).scalar;
+            let last_operand = kernel.constant(operands[operands.len() - 1]);
+            let once = self.of_operation(op, from, kernel.ty(value).scalar, last_operand);
+            total += once * self.loop_weight(scopes[value].loop_depth());
+        }
+        total
+    }
+
+    /// The cost of a kernel, as a number of basic operations.
+    pub fn in_additions(&self, kernel: &Kernel) -> u64 {
+        (self.of_kernel(kernel) / f64::from(self.basic.max(1))).round() as u64
+    }
+
+    fn of_stmts(&self, kernel: &Kernel, region: &Region, loop_depth: u32) -> f64 {
+        let mut total = 0.0;
+        for &id in &region.stmts {
+            total += f64::from(self.basic) * self.loop_weight(loop_depth);
+            let depth_inside = loop_depth + u32::from(kernel[id].repeats());
+            for inner in kernel[id].regions() {
+                total += self.of_stmts(kernel, inner, depth_inside);
+            }
+        }
+        total
+    }
 }
 
-fn of_stmts(kernel: &Kernel, region: &Region, loops: u32) -> u64 {
-    let of_stmt = |stmt: &sylvite_ir::Stmt| {
-        let inside = loops + u32::from(!stmt.parameters().is_empty());
-        weight(loops) + stmt.regions().iter().map(|inner| of_stmts(kernel, inner, inside)).sum::<u64>()
-    };
-    region.stmts.iter().map(|&id| of_stmt(&kernel[id])).sum()
+/// How many instructions lie inside each branch and loop, which is what a copy of it would add to the kernel.
+///
+/// An instruction is a statement or an operation. Operations count where the [`Schedule`] puts them, so those that a
+/// loop does not depend on are not part of it.
+///
+/// ```
+/// use sylvite_passes::analysis::CodeSize;
+///
+/// let kernel = &sylvite_passes::ir::parse("syl 1 kernel k(out: buffer<i32>, n: i32) {
+///     for i in range(0, 9) { out[i] = i + n * n }
+/// }")?[0];
+/// // The addition and the store.
+/// assert_eq!(CodeSize::of(kernel).inside(kernel.body().stmts[0]), 2);
+/// # Ok::<(), sylvite_passes::ir::Error>(())
+/// ```
+pub struct CodeSize {
+    inside: FxHashMap<StmtId, u64>,
+}
+
+impl CodeSize {
+    /// Measures a kernel.
+    pub fn of(kernel: &Kernel) -> CodeSize {
+        let mut sizes = CodeSize { inside: FxHashMap::default() };
+        sizes.measure(kernel, kernel.body(), &Schedule::of(kernel));
+        sizes
+    }
+
+    /// The instructions in a statement's regions, at any depth.
+    pub fn inside(&self, stmt: StmtId) -> u64 {
+        self.inside.get(&stmt).copied().unwrap_or(0)
+    }
+
+    fn measure(&mut self, kernel: &Kernel, region: &Region, schedule: &Schedule) -> u64 {
+        let mut total = 0;
+        for &id in &region.stmts {
+            let mut inside = 0;
+            for (position, inner) in kernel[id].regions().into_iter().enumerate() {
+                inside += self.measure(kernel, inner, schedule);
+                inside += schedule.at(Slot::End(id, position)).len() as u64;
+            }
+            if inside > 0 {
+                self.inside.insert(id, inside);
+            }
+            total += schedule.at(Slot::Before(id)).len() as u64 + 1 + inside;
+        }
+        total
+    }
 }

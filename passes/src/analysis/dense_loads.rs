@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use sylvite_ir::{Kernel, MemoryId, Space, Stmt, StmtId};
+use sylvite_ir::{Kernel, MemoryId, Space, StmtId};
 
-use super::sums::Sums;
+use super::{Access, AffineForms, Effects, Term};
 
 /// The widest load that HLSL has.
 const MAX_BYTES: u32 = 16;
@@ -21,25 +21,27 @@ pub struct DenseLoads {
 
 /// The groups of adjacent loads in a kernel without vectors or predicates. No load is in two.
 pub fn dense_loads(kernel: &Kernel) -> Vec<DenseLoads> {
-    let written = kernel.written_memories();
-    let (sums, mut groups) = (Sums::of(kernel), Vec::new());
+    let effects = Effects::of_region(kernel, kernel.body());
+    let forms = AffineForms::of(kernel);
+    let mut groups = Vec::new();
     for region in kernel.regions() {
-        let mut by_base: IndexMap<_, Vec<(i64, StmtId)>, FxBuildHasher> = IndexMap::default();
-        for &id in &region.stmts {
-            if let Stmt::Load { place, .. } = &kernel[id]
-                && kernel[place.memory].space == Space::Buffer
-                && !written.contains(&place.memory)
-            {
-                let index = sums.get(place.index());
-                by_base.entry((place.memory, &index.terms)).or_default().push((index.offset.into(), id));
+        // The loads whose indices differ by constants, each with its constant.
+        let mut neighbours: IndexMap<(MemoryId, &[Term]), Vec<(i64, StmtId)>, FxBuildHasher> = IndexMap::default();
+        for access in region.stmts.iter().filter_map(|&id| Access::of(kernel, id)) {
+            let memory = access.place.memory;
+            if kernel[memory].space == Space::Buffer && !effects.writes(memory) {
+                let index = forms.get(access.place.index());
+                neighbours.entry((memory, index.terms())).or_default().push((index.offset().into(), access.stmt));
             }
         }
-        for ((memory, _), mut loads) in by_base {
+        for ((memory, _), mut loads) in neighbours {
             loads.sort_by_key(|&(offset, _)| offset);
-            let most = MAX_BYTES / kernel[memory].host.bytes().min(4);
-            let runs = loads.chunk_by(|a, b| a.0 + 1 == b.0).flat_map(|run| run.chunks(most as usize));
-            let runs = runs.filter(|run| run.len() > 1);
-            groups.extend(runs.map(|run| DenseLoads { memory, loads: run.iter().map(|&(_, id)| id).collect() }));
+            let max_length = MAX_BYTES / kernel[memory].host.bytes().min(4);
+            for consecutive in loads.chunk_by(|(offset, _), (next_offset, _)| offset + 1 == *next_offset) {
+                for group in consecutive.chunks(max_length as usize).filter(|group| group.len() > 1) {
+                    groups.push(DenseLoads { memory, loads: group.iter().map(|&(_, id)| id).collect() });
+                }
+            }
         }
     }
     groups

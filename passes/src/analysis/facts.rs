@@ -2,9 +2,10 @@
 
 use sylvite_ir::{Const, Kernel, Node, Scalar, Stmt, Value, ValueMap};
 
-/// Direct3D's limits on the blocks of a dispatch and the threads of a block, along one axis.
+/// Direct3D's limit on the blocks of a dispatch, along one axis.
 const MAX_BLOCKS: u32 = 65_535;
-pub(crate) const MAX_THREADS: u32 = 1024;
+/// Direct3D's limit on the threads of a block.
+pub const MAX_THREADS: u32 = 1024;
 
 /// A set that holds every value that an integer or `bool` can take. Of a float, only a constant's bits are known.
 ///

@@ -1,16 +1,34 @@
-//! What passes can find out about a kernel.
+//! What passes can find out about a kernel. Each question has one analysis, which every pass shares.
+//!
+//! | Question | Analysis |
+//! |---|---|
+//! | Where does this index point? How far is it from that one? What is its stride? | [`AffineForms`] |
+//! | Do all threads agree on this value? Do they all reach this statement? | [`UniformityInfo`] |
+//! | What does this code read, write and fence? | [`Effects`] |
+//! | Can these accesses touch one element? May these statements swap? | [`Aliasing`] |
+//! | What holds of this integer everywhere? What holds at this place? | [`Facts`], [`FactsInScope`] |
+//! | How long does this take, and how much code is it? | [`cost`], [`CodeSize`] |
+//!
+//! An analysis describes the kernel that it was made from. A pass that rewrites in rounds makes a new one each round.
 
-pub(crate) mod addresses;
+mod affine;
+mod affine_forms;
+mod aliasing;
 mod cost;
 mod dense_loads;
+mod dependence_graph;
+mod effects;
 mod facts;
-pub(crate) mod polynomials;
-pub(crate) mod sums;
+mod facts_in_scope;
 mod transfer;
 mod uniformity;
 
-pub use cost::cost;
+pub use affine::{Affine, Term};
+pub use affine_forms::AffineForms;
+pub use aliasing::{Address, AliasClass, Aliasing};
+pub use cost::{CodeSize, cost};
 pub use dense_loads::{DenseLoads, dense_loads};
-pub use facts::Facts;
-pub(crate) use facts::MAX_THREADS;
-pub use uniformity::{block_uniform, varying_memories};
+pub use effects::{Access, Effects, accesses};
+pub use facts::{Facts, MAX_THREADS};
+pub use facts_in_scope::{FactsAt, FactsInScope};
+pub use uniformity::{Uniformity, UniformityInfo, block_uniform, newly_divergent_barrier, varying_memories};

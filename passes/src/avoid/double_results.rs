@@ -24,7 +24,9 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !context.options().target().has_fault(Fault::DoubleResults) || !kernel.values().any(|value| kernel.ty(value).scalar == Scalar::F64) {
+    if !context.options().target().has_fault(Fault::DoubleResults)
+        || !kernel.values().any(|value| kernel.ty(value).scalar == Scalar::F64)
+    {
         return Ok(None);
     }
     let rewritten = kernel.rewrite_ops(|site| match (site.op, site.operands, site.ty.scalar) {

@@ -2,9 +2,9 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
-use sylvite_ir::{Const, Kernel, Node, Op, Result, Stmt, Value, ValueMap, eval};
+use sylvite_ir::{Const, Kernel, Node, Op, Place, Result, Stmt, Value, ValueMap, eval};
 
-use crate::analysis::Facts;
+use crate::analysis::{Effects, Facts};
 use crate::{Context, Fault, pass};
 
 pass! {
@@ -32,14 +32,14 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
     let samples = samples(kernel);
-    let (mut kept, mut opposed) = (FxHashSet::default(), FxHashSet::default());
-    for (value, sides) in comparisons {
-        let [less, more] = sides.map(|side| samples[side].map(Const::bits));
-        let rivals = |sample: Option<u64>| sample.map_or([Side::Any; 2], |_| [Side::Is(sample), Side::Is(None)]);
-        if rivals(more).iter().any(|&a| rivals(less).iter().any(|&b| kept.contains(&(a, b)))) {
-            opposed.insert(value);
+    let mut kept = KeptComparisons::default();
+    let mut opposed = FxHashSet::default();
+    for (comparison, [lesser, greater]) in comparisons {
+        let (lesser, greater) = (samples[lesser], samples[greater]);
+        if kept.may_have(greater, lesser) {
+            opposed.insert(comparison);
         } else {
-            kept.extend([Side::Is(less), Side::Any].into_iter().flat_map(|a| [(a, Side::Is(more)), (a, Side::Any)]));
+            kept.insert(lesser, greater);
         }
     }
     if opposed.is_empty() {
@@ -48,17 +48,10 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let rewritten = kernel.rewrite_ops(|site| match (site.op, site.operands) {
         _ if !opposed.contains(&site.old) => None,
         (Op::Lt, &[a, b]) => Some(b.min(a).ne(b)),
-        (_, &[a, b]) => Some(a.min(b).eq(a)),
+        (Op::Le, &[a, b]) => Some(a.min(b).eq(a)),
         _ => None,
     });
     rewritten.map(Some)
-}
-
-/// An operand of a comparison that has been kept, as a key: its sample if it has one, or a wildcard.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Side {
-    Is(Option<u64>),
-    Any,
 }
 
 /// The `a` and `b` for which an ordering of integers is `a < b` or its negation.
@@ -70,30 +63,77 @@ fn as_less_than(kernel: &Kernel, value: Value) -> Option<[Value; 2]> {
     }
 }
 
-/// Each value for one arbitrary choice of inputs: two that differ there are not the same. `None` where FXC may know
-/// more than that, as it does of what was stored, of what a branch yields, and by its own algebra of floats.
-fn samples(kernel: &Kernel) -> ValueMap<Option<Const>> {
-    let facts = Facts::of(kernel);
-    let written = kernel.written_memories();
-    let mut source = kernel.value_map(None);
+/// What a value is for one arbitrary choice of inputs. Two values whose samples differ are not the same. A value without
+/// a sample may be the same as any.
+type Sample = Option<Const>;
+
+/// What an operand is filed under.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Bits(u64),
+    NoSample,
+    /// Every operand is also filed under this, for those without a sample to find.
+    Everything,
+}
+
+/// The comparisons `lesser < greater` that stay as they are, filed so that a search takes constant time.
+#[derive(Default)]
+struct KeptComparisons(FxHashSet<(Key, Key)>);
+
+impl KeptComparisons {
+    fn insert(&mut self, lesser: Sample, greater: Sample) {
+        let keys = |sample: Sample| [sample.map_or(Key::NoSample, |sample| Key::Bits(sample.bits())), Key::Everything];
+        for lesser_key in keys(lesser) {
+            self.0.extend(keys(greater).map(|greater_key| (lesser_key, greater_key)));
+        }
+    }
+
+    /// Whether one of them may compare the same values as `lesser < greater` does.
+    fn may_have(&self, lesser: Sample, greater: Sample) -> bool {
+        let keys = |sample: Sample| match sample {
+            Some(sample) => [Key::Bits(sample.bits()), Key::NoSample],
+            None => [Key::Everything; 2],
+        };
+        let pairs = keys(lesser).map(|lesser_key| keys(greater).map(|greater_key| (lesser_key, greater_key)));
+        pairs.as_flattened().iter().any(|pair| self.0.contains(pair))
+    }
+}
+
+/// Where a variable that FXC knows nothing about comes from.
+#[derive(Clone, Copy)]
+enum Input<'k> {
+    Load(&'k Place),
+    LoopIndex,
+}
+
+/// There is no sample where FXC may know more than one shows: of what was stored, of what a branch yields, and by its own
+/// algebra of floats.
+fn samples(kernel: &Kernel) -> ValueMap<Sample> {
+    let effects = Effects::of_region(kernel, kernel.body());
+    let mut inputs = kernel.value_map(None);
     for (_, stmt) in kernel.stmts() {
         match stmt {
-            Stmt::Load { result, place, .. } if !written.contains(&place.memory) => source[*result] = Some(stmt),
-            Stmt::For(each) => source[each.index] = Some(stmt),
+            Stmt::Load { result, place, .. } if !effects.writes(place.memory) => {
+                inputs[*result] = Some(Input::Load(place))
+            }
+            Stmt::For(for_loop) => inputs[for_loop.index] = Some(Input::LoopIndex),
             _ => {}
         }
     }
-    kernel.derive(|value, known: &ValueMap<Option<Const>>| {
-        let all = |values: &[Value]| values.iter().map(|&value| known[value]).collect::<Option<SmallVec<[Const; 4]>>>();
+
+    let facts = Facts::of(kernel);
+    kernel.derive(|value, known: &ValueMap<Sample>| {
+        let samples_of =
+            |values: &[Value]| values.iter().map(|&value| known[value]).collect::<Option<SmallVec<[_; 4]>>>();
         let ty = kernel.ty(value).scalar;
-        let choice = match (&kernel[value], source[value].and_then(Stmt::place)) {
+        let hash = match (&kernel[value], inputs[value]) {
             _ if ty.is_float() => return None,
-            (Node::Op(op, operands), _) => return Some(eval::apply(*op, ty, &all(operands)?)),
-            (_, Some(place)) => FxBuildHasher.hash_one((place.memory, all(&place.coordinates)?)),
-            (Node::Var, _) if source[value].is_none() => return None,
+            (Node::Op(op, operands), _) => return Some(eval::apply(*op, ty, &samples_of(operands)?)),
+            (Node::Var, None) => return None,
+            (_, Some(Input::Load(place))) => FxBuildHasher.hash_one((place.memory, samples_of(&place.coordinates)?)),
             _ => FxBuildHasher.hash_one(value),
         };
         let (lowest, highest) = (facts[value].lowest(), facts[value].highest());
-        Some(Const::int(ty, lowest + i128::from(choice) % (highest - lowest + 1)))
+        Some(Const::int(ty, lowest + i128::from(hash) % (highest - lowest + 1)))
     })
 }

@@ -1,9 +1,8 @@
 use rustc_hash::FxHashMap;
 use sylvite_ir::Scalar::{I32, U32};
-use sylvite_ir::{Kernel, Op, Result, Value, ValueMap};
+use sylvite_ir::{Expr, Kernel, Op, Result, Value, ValueMap};
 
-use crate::analysis::Facts;
-use crate::analysis::sums::Sums;
+use crate::analysis::{Affine, AffineForms, Facts};
 use crate::{Context, Fault, pass};
 
 pass! {
@@ -22,6 +21,7 @@ pass! {
     pub struct Overflows = "overflows", run, after: [Vectors]
 }
 
+/// An operation that FXC would get wrong.
 #[derive(Clone, Copy)]
 enum Trap {
     /// An ordering of two numbers, of which the second is this much more than the first.
@@ -36,50 +36,68 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if !context.options().target().has_fault(Fault::AssumesNoOverflow) {
         return Ok(None);
     }
-    let (sums, facts) = (Sums::of_words(kernel), Facts::of(kernel));
+    let forms = AffineForms::of(kernel);
+    let facts = Facts::of(kernel);
     let traps: FxHashMap<Value, Trap> =
-        kernel.values().filter_map(|value| Some((value, trap(kernel, &sums, &facts, value)?))).collect();
+        kernel.values().filter_map(|value| Some((value, trap_at(kernel, &forms, &facts, value)?))).collect();
     if traps.is_empty() {
         return Ok(None);
     }
     let rewritten = kernel.rewrite_ops(|site| {
-        let (&trap, &[a, b]) = (traps.get(&site.old)?, site.operands) else { return None };
-        Some(match trap {
-            Trap::KnownSigns => a.cast(U32).binary(site.op, b.cast(U32)).cast(I32),
-            Trap::Negations => (!(-a) + 1).binary(site.op, b),
-            Trap::Offset(more) => {
-                let is_less = a.lt(a.scalar().lowest() - i128::from(more));
-                match site.op {
-                    Op::Min => is_less.select(a, b),
-                    Op::Max => is_less.select(b, a),
-                    _ => is_less,
-                }
-            }
-        })
+        let trap = traps.get(&site.old)?;
+        Some(avoiding(*trap, site.op, site.operands[0], site.operands[1]))
     });
     rewritten.map(Some)
 }
 
-fn trap(kernel: &Kernel, sums: &Sums, facts: &ValueMap<Facts>, value: Value) -> Option<Trap> {
+fn trap_at(kernel: &Kernel, forms: &AffineForms, facts: &ValueMap<Facts>, value: Value) -> Option<Trap> {
     let (op, &[a, b]) = kernel.op(value)? else { return None };
-    let (ty, [left, right]) = (kernel.ty(a).scalar, [a, b].map(|side| sums.get(side)));
+    let ty = kernel.ty(a).scalar;
     match (op, ty) {
         (Op::Add | Op::Sub | Op::Mul | Op::Shl, I32) => {
-            let is_known = |side: Value| {
-                let (lowest, highest) = (facts[side].lowest(), facts[side].highest());
-                lowest == highest || ((lowest >= 0 && highest < ty.highest()) || highest <= 0)
-            };
-            (is_known(a) && is_known(b) && !Facts::never_wraps(op, ty, &[facts[a], facts[b]]))
-                .then_some(Trap::KnownSigns)
+            let operands = [facts[a], facts[b]];
+            let is_trap = operands.into_iter().all(has_known_sign) && !Facts::never_wraps(op, ty, &operands);
+            is_trap.then_some(Trap::KnownSigns)
         }
-        (Op::Lt | Op::Le | Op::Min | Op::Max, I32 | U32) if left.terms == right.terms => {
-            let more = right.offset.wrapping_sub(left.offset);
-            (more != 0 && !left.terms.is_empty()).then_some(Trap::Offset(more))
-        }
-        (Op::Lt | Op::Le, I32) => {
-            let both = [left, right].iter().all(|sum| sum.offset == 0 && matches!(sum.terms[..], [(_, -1)]));
-            both.then_some(Trap::Negations)
+        // A constant is no trap on either side: it has no terms, and it is no negation.
+        _ if kernel.constant(a).is_some() || kernel.constant(b).is_some() => None,
+        (Op::Lt | Op::Le | Op::Min | Op::Max, I32 | U32) => {
+            let (left, right) = (forms.get(a), forms.get(b));
+            if let Some(offset) = right.offset_from(left) {
+                return (offset != 0 && left.as_constant().is_none()).then_some(Trap::Offset(offset));
+            }
+            let is_signed_comparison = op.is_comparison() && ty == I32;
+            (is_signed_comparison && is_negation(left) && is_negation(right)).then_some(Trap::Negations)
         }
         _ => None,
+    }
+}
+
+fn has_known_sign(facts: Facts) -> bool {
+    let is_bounded_positive = facts.lowest() >= 0 && facts.highest() < facts.ty().highest();
+    facts.constant().is_some() || is_bounded_positive || facts.highest() <= 0
+}
+
+fn is_negation(form: &Affine) -> bool {
+    form.offset() == 0 && matches!(form.terms(), [only] if only.coefficient == -1)
+}
+
+/// `op(a, b)` in a form that FXC leaves alone.
+fn avoiding<'b>(trap: Trap, op: Op, a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
+    match trap {
+        Trap::KnownSigns => a.cast(U32).binary(op, b.cast(U32)).cast(I32),
+        Trap::Negations => {
+            let same_as_a = !(-a) + 1;
+            same_as_a.binary(op, b)
+        }
+        Trap::Offset(offset) => {
+            // `a` is the lesser up to the value from which adding the offset wraps.
+            let a_is_less = a.lt(a.scalar().lowest() - i128::from(offset));
+            match op {
+                Op::Min => a_is_less.select(a, b),
+                Op::Max => a_is_less.select(b, a),
+                _ => a_is_less,
+            }
+        }
     }
 }

@@ -24,18 +24,27 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if !context.options().target().has_fault(Fault::BitFieldOfNegatedFloat) || !kernel.values().any(is_exposed) {
         return Ok(None);
     }
-    let rewritten =
-        kernel.rewrite_ops(|site| is_exposed(site.old).then(|| -(!site.operands[0].reinterpret(site.ty.scalar) + 1)));
+    let rewritten = kernel.rewrite_ops(|site| {
+        if !is_exposed(site.old) {
+            return None;
+        }
+        let bits = site.operands[0].reinterpret(site.ty.scalar);
+        let negated = !bits + 1;
+        Some(-negated)
+    });
     rewritten.map(Some)
 }
 
 /// Whether FXC may take a value for the magnitude or the negation of another.
 fn only_changes_sign(kernel: &Kernel, value: Value) -> bool {
-    let is = |operand: &Value, number: f64| kernel.constant(*operand).is_some_and(|it| it.as_float() == number);
+    let is_constant =
+        |operand: &Value, number: f64| kernel.constant(*operand).is_some_and(|constant| constant.as_float() == number);
     match kernel.op(value).filter(|_| kernel.ty(value).scalar == Scalar::F32) {
         Some((Op::Abs | Op::Max, _)) => true,
-        Some((Op::Mul | Op::StrictMul | Op::Div, operands)) => operands.iter().any(|operand| is(operand, -1.0)),
-        Some((Op::Sub | Op::StrictSub, operands)) => is(&operands[0], 0.0),
+        Some((Op::Mul | Op::StrictMul | Op::Div, operands)) => {
+            operands.iter().any(|operand| is_constant(operand, -1.0))
+        }
+        Some((Op::Sub | Op::StrictSub, operands)) => is_constant(&operands[0], 0.0),
         _ => false,
     }
 }

@@ -1,9 +1,9 @@
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Fence, Kernel, Region, Result, Rewrite, Rewriter, Space, Stmt, StmtId, ValueMap};
+use sylvite_ir::{Fence, Kernel, Region, Result, Rewriter, Space, Stmt, StmtId};
 
-use crate::analysis::Facts;
-use crate::analysis::addresses::{Storage, storage};
-use crate::{Context, Options, pass};
+use crate::analysis::{Access, AliasClass, Aliasing, FactsInScope, accesses};
+use crate::transform::StmtRewrite;
+use crate::{Context, pass};
 
 pass! {
     /// Removes the barriers and fences that protect nothing.
@@ -29,104 +29,195 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::Barrier(_))) {
+    let barriers: Vec<(StmtId, Fence)> =
+        kernel.stmts().filter_map(|(id, _)| Some((id, fence_of(kernel, id)?))).collect();
+    if barriers.is_empty() {
         return Ok(None);
     }
-    let mut needs = Needs::default();
-    let facts = Facts::of(kernel);
-    for shared in [true, false] {
-        let class = Class { kernel, facts: &facts, options: context.options(), shared };
+    let aliasing = Aliasing::of(kernel, context.options());
+    let index_ranges = index_ranges(kernel, &aliasing);
+    let mut needed = NeededBarriers::default();
+    for domain in [Domain::Shared, Domain::Device] {
+        let search = Search { kernel, aliasing: &aliasing, index_ranges: &index_ranges, domain };
+        search.find_needed(kernel.body(), &Footprint::default(), &mut needed);
+
         // Anything may run just before or after a nested region.
         let mut everything = Footprint::default();
-        kernel.body().stmts.iter().for_each(|&id| class.add(&mut everything, id));
-        class.find_needed(kernel.body(), &Footprint::default(), &mut needs);
-        kernel.regions().skip(1).for_each(|it| class.find_needed(it, &everything, &mut needs));
+        search.add_accesses(&mut everything, &kernel.body().stmts);
+        for nested in kernel.regions().skip(1) {
+            search.find_needed(nested, &everything, &mut needed);
+        }
     }
-    let is_kept =
-        |(id, stmt): (StmtId, &Stmt)| !matches!(stmt, Stmt::Barrier(fence) if needs.0.get(&id) != Some(fence));
-    (!kernel.stmts().all(is_kept)).then(|| kernel.rewrite(&needs)).transpose()
+    if barriers.iter().all(|(id, fence)| needed.fences.get(id) == Some(fence)) {
+        return Ok(None);
+    }
+    needed.apply(kernel).map(Some)
 }
 
-/// The least and greatest index that is read, and that is written, in each storage.
+fn fence_of(kernel: &Kernel, id: StmtId) -> Option<Fence> {
+    if let Stmt::Barrier(fence) = kernel[id] { Some(fence) } else { None }
+}
+
+/// The memories that one flag of a fence covers.
+#[derive(Clone, Copy, PartialEq)]
+enum Domain {
+    Shared,
+    Device,
+}
+
+impl Domain {
+    fn of(space: Space) -> Option<Domain> {
+        match space {
+            Space::Private => None,
+            Space::Shared => Some(Domain::Shared),
+            _ => Some(Domain::Device),
+        }
+    }
+
+    fn flag(self, fence: &mut Fence) -> &mut bool {
+        match self {
+            Domain::Shared => &mut fence.shared,
+            Domain::Device => &mut fence.device,
+        }
+    }
+
+    fn is_covered_by(self, mut fence: Fence) -> bool {
+        *self.flag(&mut fence)
+    }
+}
+
+/// The least and the greatest index that some accesses may have.
+#[derive(Clone, Copy)]
+struct IndexRange {
+    lowest: i128,
+    highest: i128,
+}
+
+impl IndexRange {
+    const ANY: IndexRange = IndexRange { lowest: i128::MIN, highest: i128::MAX };
+
+    fn overlaps(self, other: IndexRange) -> bool {
+        self.lowest <= other.highest && other.lowest <= self.highest
+    }
+
+    fn hull(self, other: IndexRange) -> IndexRange {
+        IndexRange { lowest: self.lowest.min(other.lowest), highest: self.highest.max(other.highest) }
+    }
+}
+
+/// The range of each access that may conflict with another thread's.
+fn index_ranges(kernel: &Kernel, aliasing: &Aliasing) -> FxHashMap<StmtId, IndexRange> {
+    let facts = FactsInScope::of(kernel);
+    let mut ranges = FxHashMap::default();
+    for region in kernel.regions() {
+        let mut facts_here = None;
+        for access in region.stmts.iter().filter_map(|&id| Access::of(kernel, id)) {
+            let memory = access.place.memory;
+            if !aliasing.changes_at_barriers(memory) {
+                continue;
+            }
+            let mut range = IndexRange::ANY;
+            if aliasing.class_of(memory).is_one_memory() && !kernel[memory].mixed {
+                let index = facts_here.get_or_insert_with(|| facts.at(access.stmt)).facts(access.place.index());
+                range = IndexRange { lowest: index.lowest(), highest: index.highest() };
+            }
+            ranges.insert(access.stmt, range);
+        }
+    }
+    ranges
+}
+
+/// What a stretch of code reads and writes.
 #[derive(Clone, Default)]
-struct Footprint(FxHashMap<(Storage, bool), (i128, i128)>);
+struct Footprint {
+    read: FxHashMap<AliasClass, IndexRange>,
+    written: FxHashMap<AliasClass, IndexRange>,
+}
 
 impl Footprint {
-    fn conflicts_with(&self, other: &Footprint) -> bool {
-        self.0.iter().any(|(&(storage, writes), &(lowest, highest))| {
-            let mut rivals = [true, !writes].into_iter().filter_map(|written| other.0.get(&(storage, written)));
-            rivals.any(|&(low, high)| low <= highest && lowest <= high)
-        })
+    fn conflicts_with(&self, later: &Footprint) -> bool {
+        let read_after_write = have_overlap(&self.written, &later.read);
+        let write_after_read = have_overlap(&self.read, &later.written);
+        let write_after_write = have_overlap(&self.written, &later.written);
+        read_after_write || write_after_read || write_after_write
     }
 }
 
-/// Shared memory, or device memory. A barrier fences each separately.
-struct Class<'k> {
-    kernel: &'k Kernel,
-    facts: &'k ValueMap<Facts>,
-    options: &'k Options,
-    shared: bool,
+fn have_overlap(a: &FxHashMap<AliasClass, IndexRange>, b: &FxHashMap<AliasClass, IndexRange>) -> bool {
+    a.iter().any(|(class, range)| b.get(class).is_some_and(|&other| range.overlaps(other)))
 }
 
-impl Class<'_> {
-    fn add(&self, footprint: &mut Footprint, id: StmtId) {
-        let kernel = self.kernel;
-        let nested = kernel[id].regions().into_iter().flat_map(|region| kernel.walk(region)).map(|(_, stmt)| stmt);
-        for (stmt, place) in nested.chain([&kernel[id]]).filter_map(|stmt| Some((stmt, stmt.place()?))) {
-            let memory = &kernel[place.memory];
-            if memory.space != Space::Private && self.shared == (memory.space == Space::Shared) {
-                let (storage, index) =
-                    (storage(kernel, self.options.may_alias, place.memory), self.facts[place.index()]);
-                let index = if memory.mixed || storage.is_none() { Facts::unknown(index.ty()) } else { index };
-                let range = footprint.0.entry((storage, stmt.writes().is_some())).or_insert((i128::MAX, i128::MIN));
-                *range = (range.0.min(index.lowest()), range.1.max(index.highest()));
+/// The search for the barriers that one domain needs.
+struct Search<'s> {
+    kernel: &'s Kernel,
+    aliasing: &'s Aliasing<'s>,
+    index_ranges: &'s FxHashMap<StmtId, IndexRange>,
+    domain: Domain,
+}
+
+impl Search<'_> {
+    fn add_accesses(&self, footprint: &mut Footprint, stmts: &[StmtId]) {
+        for access in accesses(self.kernel, stmts) {
+            let memory = access.place.memory;
+            let Some(&range) = self.index_ranges.get(&access.stmt) else { continue };
+            if Domain::of(self.kernel[memory].space) == Some(self.domain) {
+                let ranges = if access.writes { &mut footprint.written } else { &mut footprint.read };
+                let so_far = ranges.entry(self.aliasing.class_of(memory)).or_insert(range);
+                *so_far = so_far.hull(range);
             }
         }
     }
 
-    fn is_fenced_by(&self, fence: Fence) -> bool {
-        if self.shared { fence.shared } else { fence.device }
-    }
-
-    fn find_needed(&self, region: &Region, outside: &Footprint, needs: &mut Needs) {
-        let fence_of = |id: StmtId| if let Stmt::Barrier(fence) = self.kernel[id] { Some(fence) } else { None };
-        if !region.stmts.iter().any(|&id| fence_of(id).is_some()) {
+    /// Marks the needed ones among a region's own barriers. `outside` is what may run just before and after it.
+    fn find_needed(&self, region: &Region, outside: &Footprint, needed: &mut NeededBarriers) {
+        if region.stmts.iter().all(|&id| fence_of(self.kernel, id).is_none()) {
             return;
         }
-        let (mut after, mut afters) = (outside.clone(), Vec::new());
-        for &id in region.stmts.iter().rev() {
-            match fence_of(id) {
-                Some(fence) if self.is_fenced_by(fence) => afters.push(std::mem::take(&mut after)),
-                Some(_) => afters.push(after.clone()),
-                None => self.add(&mut after, id),
-            }
-        }
-        let mut before = outside.clone();
+        let mut following = self.footprints_after_barriers(region, outside);
+        // All that has run since the last fence that stays.
+        let mut unfenced = outside.clone();
         for &id in &region.stmts {
-            let Some(fence) = fence_of(id) else {
-                self.add(&mut before, id);
+            let Some(fence) = fence_of(self.kernel, id) else {
+                self.add_accesses(&mut unfenced, &[id]);
                 continue;
             };
-            if afters.pop().is_some_and(|after| before.conflicts_with(&after)) {
-                let needed = needs.0.entry(id).or_default();
-                if self.is_fenced_by(fence) {
-                    *(if self.shared { &mut needed.shared } else { &mut needed.device }) = true;
-                    before = Footprint::default();
+            if following.pop().is_some_and(|after| unfenced.conflicts_with(&after)) {
+                let needed_fence = needed.fences.entry(id).or_default();
+                if self.domain.is_covered_by(fence) {
+                    *self.domain.flag(needed_fence) = true;
+                    unfenced = Footprint::default();
                 }
             }
         }
+    }
+
+    /// For each barrier of a region, last first, what runs from there to the next fence of this domain.
+    fn footprints_after_barriers(&self, region: &Region, outside: &Footprint) -> Vec<Footprint> {
+        let mut footprints = Vec::new();
+        let mut after = outside.clone();
+        for &id in region.stmts.iter().rev() {
+            match fence_of(self.kernel, id) {
+                Some(fence) if self.domain.is_covered_by(fence) => footprints.push(std::mem::take(&mut after)),
+                Some(_) => footprints.push(after.clone()),
+                None => self.add_accesses(&mut after, &[id]),
+            }
+        }
+        footprints
     }
 }
 
 /// The barriers that stay, with their fences.
 #[derive(Default)]
-struct Needs(FxHashMap<StmtId, Fence>);
+struct NeededBarriers {
+    fences: FxHashMap<StmtId, Fence>,
+}
 
-impl Rewrite for Needs {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        match rewriter.old[id] {
-            Stmt::Barrier(_) => self.0.get(&id).into_iter().for_each(|&fence| rewriter.new.barrier(fence)),
-            _ => rewriter.copy(id),
+impl StmtRewrite for NeededBarriers {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        if fence_of(rewriter.old, id).is_none() {
+            self.copy(rewriter, id);
+        } else if let Some(&fence) = self.fences.get(&id) {
+            rewriter.new.barrier(fence);
         }
     }
 }

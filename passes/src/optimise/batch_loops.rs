@@ -1,18 +1,9 @@
-use std::cell::RefCell;
-
 use rustc_hash::FxHashMap;
-use sylvite_ir::{
-    Expr, Kernel, Loop, Place, Result, Rewrite, Rewriter, Scalar, Schedule, Slot, Space, Stmt, StmtId, Value,
-};
+use sylvite_ir::{Expr, Kernel, Loop, Op, Place, Result, Rewriter, Scalar, Space, Stmt, StmtId, Value};
 
-use super::loops::{has_loops, iteration, repeat, trip_count};
-use crate::analysis::addresses::Addresses;
-use crate::{Context, pass};
-
-/// How many iterations go into a batch, and the largest body that is worth that many copies.
-const BATCH: i32 = 8;
-const MAX_BODY: usize = 24;
-const MAX_LOADS: usize = 3;
+use crate::analysis::{Access, Aliasing, CodeSize, UniformityInfo};
+use crate::transform::{StmtRewrite, build_loop, counted_loops, trip_count, value_in_iteration};
+use crate::{Context, Tuning, pass};
 
 pass! {
     /// Makes a small loop that loads and stores buffers issue the loads of eight iterations at once.
@@ -35,130 +26,196 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !has_loops(kernel) {
+    let loops = counted_loops(kernel);
+    if loops.is_empty() {
         return Ok(None);
     }
-    let (addresses, schedule) = (Addresses::of(kernel, context.options().may_alias), Schedule::of(kernel));
-    let batch = |(id, stmt): (StmtId, &Stmt)| {
-        let Stmt::For(each) = stmt else { return None };
-        let slots = each.body.stmts.iter().map(|&inner| Slot::Before(inner)).chain([Slot::End(id, 0)]);
-        let size: usize = slots.map(|slot| 1 + schedule.at(slot).len()).sum();
-        let is_long = trip_count(kernel, each).is_none_or(|trips| trips >= 2 * BATCH as u64);
-        Some((id, (size <= MAX_BODY && is_long).then(|| Batch::of(kernel, &addresses, each))??))
-    };
-    let batches = Batches { loops: kernel.stmts().filter_map(batch).collect(), issued: RefCell::default() };
-    context.count("loops batched", batches.loops.len() as u64);
-    (!batches.loops.is_empty()).then(|| kernel.rewrite(&batches)).transpose()
-}
-
-struct Batch {
-    /// The loads to issue early.
-    loads: Vec<(Value, Place)>,
-    /// A load's index, a store's, and a number of iterations later at which the first must not equal the second.
-    hazards: Vec<(Value, Value, i32)>,
-}
-
-impl Batch {
-    fn of(kernel: &Kernel, addresses: &Addresses, each: &Loop) -> Option<Batch> {
-        let (mut loads, mut stores) = (Vec::new(), Vec::new());
-        for &id in &each.body.stmts {
-            match &kernel[id] {
-                Stmt::Load { result, place, atomic: false } => loads.push((*result, place, stores.len())),
-                Stmt::Store { place, .. } => stores.push(place),
-                _ => return None,
-            }
-        }
-        let mut batch = Batch { loads: Vec::new(), hazards: Vec::new() };
-        for (result, place, stores_above) in
-            loads.into_iter().filter(|load| kernel[load.1.memory].space == Space::Buffer)
+    let tuning = &context.options().tuning;
+    let planner = Planner { kernel, aliasing: Aliasing::of(kernel, context.options()), tuning };
+    let sizes = CodeSize::of(kernel);
+    let mut batches = FxHashMap::default();
+    for (id, for_loop) in loops {
+        let is_small = sizes.inside(id) < tuning.batch_max_size().into();
+        let is_long = trip_count(kernel, for_loop).is_none_or(|trips| trips >= 2 * tuning.batch_iterations());
+        if is_small
+            && is_long
+            && let Some(batch) = planner.plan(for_loop)
         {
-            if let Some(hazards) = hazards(addresses, each, place, &stores, stores_above) {
+            batches.insert(id, batch);
+        }
+    }
+    if batches.values().any(|batch| !batch.hazards.is_empty()) {
+        // Threads may disagree on the test for hazards, and so on how often each of the two loops runs.
+        let uniformity = UniformityInfo::of(kernel);
+        batches.retain(|&id, batch| batch.hazards.is_empty() || !uniformity.decision_steers_barrier(id));
+    }
+    if batches.is_empty() {
+        return Ok(None);
+    }
+    context.count("loops batched", batches.len() as u64);
+    let length = tuning.batch_iterations();
+    Batching { batches: &batches, length, issued: FxHashMap::default() }.apply(kernel).map(Some)
+}
+
+/// How one loop is batched.
+#[derive(Default)]
+struct Batch<'k> {
+    /// The loads that are issued for all the iterations at once.
+    early_loads: Vec<Access<'k>>,
+    hazards: Vec<Hazard>,
+}
+
+/// A load that would miss an earlier iteration's store if their indices met, which only a test at run time rules out.
+struct Hazard {
+    store_index: Value,
+    load_index: Value,
+    /// How many iterations after the store the load is.
+    iterations_later: u32,
+}
+
+struct Planner<'k> {
+    kernel: &'k Kernel,
+    aliasing: Aliasing<'k>,
+    tuning: &'k Tuning,
+}
+
+impl<'k> Planner<'k> {
+    fn plan(&self, for_loop: &Loop) -> Option<Batch<'k>> {
+        let mut body = Vec::new();
+        for &id in &for_loop.body.stmts {
+            body.push(Access::of(self.kernel, id).filter(|access| !access.is_atomic)?);
+        }
+        let space_of = |access: &Access| self.kernel[access.place.memory].space;
+        // Without a store to a buffer, the driver overlaps the loads by itself.
+        if !body.iter().any(|access| access.writes && space_of(access).is_argument()) {
+            return None;
+        }
+
+        let mut batch = Batch::default();
+        for (position, access) in body.iter().enumerate() {
+            if access.reads
+                && space_of(access) == Space::Buffer
+                && let Some(hazards) = self.hazards(for_loop, &body, position)
+            {
                 batch.hazards.extend(hazards);
-                batch.loads.push((result, place.clone()));
+                batch.early_loads.push(*access);
             }
         }
-        let is_held_up = stores.iter().any(|place| kernel[place.memory].space.is_argument());
-        (is_held_up && (1..=MAX_LOADS).contains(&batch.loads.len()) && batch.hazards.len() <= 2 * BATCH as usize)
-            .then_some(batch)
+        let has_few_loads = (1..=self.tuning.batch_max_loads() as usize).contains(&batch.early_loads.len());
+        let has_few_tests = batch.hazards.len() <= 2 * self.tuning.batch_iterations() as usize;
+        (has_few_loads && has_few_tests).then_some(batch)
+    }
+
+    /// What must be tested for the load at a position of the body to go early. `None` if it cannot.
+    fn hazards(&self, for_loop: &Loop, body: &[Access], load_position: usize) -> Option<Vec<Hazard>> {
+        let load = body[load_position].place;
+        let (load_address, stride) = self.aliasing.address_in_loop(load, for_loop)?;
+        let mut hazards = Vec::new();
+        for (store_position, access) in body.iter().enumerate() {
+            let store = access.place;
+            if !access.writes || self.aliasing.class_of(store.memory) != self.aliasing.class_of(load.memory) {
+                continue;
+            }
+            // With equal strides, the distance between the two is the same throughout the loop.
+            let (store_address, store_stride) = self.aliasing.address_in_loop(store, for_loop)?;
+            if store.memory != load.memory || store_stride != stride {
+                return None;
+            }
+            let first_passed = if store_position < load_position { 0 } else { 1 };
+            for iterations_later in first_passed..self.tuning.batch_iterations() {
+                let later_index = load_address.index.plus_scaled(&stride, iterations_later as i32);
+                if later_index == store_address.index {
+                    return None;
+                }
+                if !later_index.never_equals(&store_address.index) {
+                    hazards.push(Hazard { store_index: store.index(), load_index: load.index(), iterations_later });
+                }
+            }
+        }
+        Some(hazards)
     }
 }
 
-/// What must be tested for a load to go early, or `None` if it cannot.
-fn hazards(
-    addresses: &Addresses,
-    each: &Loop,
-    load: &Place,
-    stores: &[&Place],
-    stores_above: usize,
-) -> Option<Vec<(Value, Value, i32)>> {
-    let (loaded, step) = addresses.in_loop(load, each)?;
-    let mut tests = Vec::new();
-    for (position, store) in stores.iter().enumerate() {
-        if addresses.storage(store.memory) != addresses.storage(load.memory) {
-            continue;
-        }
-        // With equal steps, the distance between the two is the same throughout the loop.
-        let (stored, _) = addresses.in_loop(store, each).filter(|it| it.0.memory == load.memory && it.1 == step)?;
-        for later in i32::from(position >= stores_above)..BATCH {
-            match loaded.index.plus(&step, later).plus(&stored.index, -1).constant() {
-                Some(0) => return None,
-                Some(_) => {}
-                None => tests.push((load.index(), store.index(), later)),
+struct Batching<'p> {
+    batches: &'p FxHashMap<StmtId, Batch<'p>>,
+    /// The iterations in a batch.
+    length: u32,
+    /// The values of the loads that have been issued for the iteration that is being copied.
+    issued: FxHashMap<StmtId, Value>,
+}
+
+impl StmtRewrite for Batching<'_> {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        match (&rewriter.old[id], self.batches.get(&id), self.issued.get(&id)) {
+            (Stmt::For(for_loop), Some(batch), _) => {
+                let results = self.batched_loop(rewriter, for_loop, batch);
+                rewriter.bind_all(&for_loop.results, &results);
             }
+            (Stmt::Load { result, .. }, _, Some(&loaded)) => rewriter.bind(*result, rewriter.new.expr(loaded)),
+            _ => self.copy(rewriter, id),
         }
     }
-    Some(tests)
 }
 
-struct Batches {
-    loops: FxHashMap<StmtId, Batch>,
-    /// The new values of the loads that have been issued for the iteration being copied.
-    issued: RefCell<FxHashMap<Value, Value>>,
-}
+impl Batching<'_> {
+    /// Builds the loop over batches and the remainder loop, and returns the results.
+    fn batched_loop<'b>(&mut self, rewriter: &Rewriter<'b>, for_loop: &Loop, batch: &Batch) -> Vec<Expr<'b>> {
+        let builder = rewriter.new;
+        let start = rewriter.value(for_loop.start);
+        let end = rewriter.value(for_loop.end);
+        let length = self.length;
 
-impl Batches {
-    fn build<'b>(&self, rewriter: &Rewriter<'b>, each: &Loop, batch: &Batch) -> Vec<Expr<'b>> {
-        let (old, b) = (rewriter.old, rewriter.new);
-        let (start, end) = (rewriter.value(each.start), rewriter.value(each.end));
-        let at = |index: Expr<'b>, value: Value| {
-            rewriter.scoped(|| {
-                rewriter.bind(each.index, index);
-                rewriter.value(value)
-            })
-        };
-        let apart = batch.hazards.iter().map(|&(load, store, later)| at(start + later, load).ne(at(start, store)));
-        let allowed = apart.fold(start.lt(end), |all, one| all & one);
-        let count = ((end - start).cast(Scalar::U32) >> BATCH.ilog2()).cast(Scalar::I32);
-        let count = allowed.select(count, 0);
+        let mut may_batch = start.lt(end);
+        for hazard in &batch.hazards {
+            let loaded = value_in_iteration(rewriter, for_loop, start + hazard.iterations_later, hazard.load_index);
+            let stored = value_in_iteration(rewriter, for_loop, start, hazard.store_index);
+            may_batch = may_batch & loaded.ne(stored);
+        }
+        // Unsigned, so that no bounds are too far apart.
+        let trip_count = (end - start).cast(Scalar::U32);
+        let whole_batches =
+            if length.is_power_of_two() { trip_count >> length.ilog2() } else { trip_count.binary(Op::Quot, length) };
+        let batch_count = may_batch.select(whole_batches.cast(Scalar::I32), 0);
 
-        let number = b.var(Scalar::I32).named("batch");
-        let state = repeat(number, start.like(0), count, &rewriter.values(&each.initial), |state| {
-            let indices = (0..BATCH).map(|step| number * BATCH + start + step);
-            let load = |index, (result, place): &(Value, Place)| {
-                let place = Place::new(place.memory, at(index, place.index()));
-                (*result, b.load(place, old.ty(*result).scalar).value())
-            };
-            let issued: Vec<_> =
-                indices.map(|index| (index, batch.loads.iter().map(|it| load(index, it)).collect())).collect();
-            issued.into_iter().fold(state.to_vec(), |state, (index, loaded)| {
-                self.issued.replace(loaded);
-                iteration(rewriter, each, index, &state)
-            })
+        let batch_number = builder.var(Scalar::I32).named("batch");
+        let initial = rewriter.values(&for_loop.initial);
+        let after_batches = build_loop(batch_number, start.like(0), batch_count, &initial, |carried| {
+            self.one_batch(rewriter, for_loop, batch, batch_number * length + start, carried)
         });
-        self.issued.take();
-        let index = b.var(Scalar::I32);
-        repeat(index, start + count * BATCH, end, &state, |state| iteration(rewriter, each, index, state))
-    }
-}
 
-impl Rewrite for Batches {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let stmt = &rewriter.old[id];
-        let issued = stmt.results().first().and_then(|result| self.issued.borrow().get(result).copied());
-        match (stmt, self.loops.get(&id), issued) {
-            (Stmt::For(each), Some(batch), _) => rewriter.bind_all(&each.results, &self.build(rewriter, each, batch)),
-            (Stmt::Load { result, .. }, _, Some(value)) => rewriter.bind(*result, rewriter.new.expr(value)),
-            _ => rewriter.copy(id),
+        let index = builder.var(Scalar::I32);
+        build_loop(index, start + batch_count * length, end, &after_batches, |carried| {
+            self.iteration(rewriter, for_loop, index, carried)
+        })
+    }
+
+    /// Builds the early loads of all the iterations of a batch, then the rest of each iteration.
+    fn one_batch<'b>(
+        &mut self,
+        rewriter: &Rewriter<'b>,
+        for_loop: &Loop,
+        batch: &Batch,
+        first_index: Expr<'b>,
+        carried: &[Expr<'b>],
+    ) -> Vec<Expr<'b>> {
+        let mut iterations = Vec::new();
+        for step in 0..self.length {
+            let index = first_index + step;
+            let mut issued = FxHashMap::default();
+            for load in &batch.early_loads {
+                let memory = load.place.memory;
+                let place = Place::new(memory, value_in_iteration(rewriter, for_loop, index, load.place.index()));
+                issued.insert(load.stmt, rewriter.new.load(place, rewriter.old[memory].element).value());
+            }
+            iterations.push((index, issued));
         }
+
+        let mut carried = carried.to_vec();
+        for (index, issued) in iterations {
+            self.issued = issued;
+            carried = self.iteration(rewriter, for_loop, index, &carried);
+        }
+        self.issued.clear();
+        carried
     }
 }

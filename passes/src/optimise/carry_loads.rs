@@ -1,15 +1,11 @@
+use std::ops::Range;
+
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Loop, Place, Result, Rewrite, Rewriter, Space, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{Expr, Kernel, Loop, Place, Result, Rewriter, Stmt, StmtId, Value};
 
-use super::loops::{has_loops, in_rounds, when_it_runs};
-use crate::analysis::Facts;
-use crate::analysis::addresses::{Address, Addresses, Storage};
-use crate::{Context, pass};
-
-/// Each load that leaves a loop holds a register throughout it.
-const MAX_CARRIED: usize = 32;
-/// Storage that a body stores to more often than this is left alone, since each load is compared with each store.
-const MAX_STORES: usize = 64;
+use crate::analysis::{Address, AliasClass, Aliasing, Effects, FactsInScope, UniformityInfo};
+use crate::transform::{StmtRewrite, always_runs, counted_loops, guard_loop, in_rounds, value_in_iteration};
+use crate::{Context, Tuning, pass};
 
 pass! {
     /// Takes a load out of a loop if the iteration before has its value: it loaded or stored the same element.
@@ -31,111 +27,167 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    in_rounds(kernel, |kernel| {
-        if !has_loops(kernel) {
+    let options = context.options();
+    in_rounds(kernel, options, |kernel| {
+        let loops = counted_loops(kernel);
+        if loops.is_empty() {
             return Ok(None);
         }
-        let addresses = Addresses::of(kernel, context.options().may_alias);
-        let written = kernel.stmts().filter_map(|(_, stmt)| stmt.writes());
-        let public = written.filter(|&memory| kernel[memory].space != Space::Private);
-        let public: FxHashSet<Storage> = public.map(|memory| addresses.storage(memory)).collect();
-        let in_loop = |(id, stmt): (StmtId, &Stmt)| match stmt {
-            Stmt::For(each) => {
-                Some((id, choose(kernel, &addresses, &public, each))).filter(|entry| !entry.1.is_empty())
+        let aliasing = Aliasing::of(kernel, options);
+        let mut carried = FxHashMap::default();
+        for (id, for_loop) in loops {
+            let loads = Body::of(kernel, &aliasing, &options.tuning, for_loop).loads_to_carry();
+            if !loads.is_empty() {
+                carried.insert(id, loads);
             }
-            _ => None,
-        };
-        let loops: FxHashMap<StmtId, Vec<Carried>> = kernel.stmts().filter_map(in_loop).collect();
-        let loads: FxHashSet<Value> = loops.values().flatten().map(|carried| carried.load).collect();
-        context.count("loads carried", loads.len() as u64);
-        (!loads.is_empty()).then(|| kernel.rewrite(&Plan { loops, loads, facts: Facts::of(kernel) })).transpose()
+        }
+        if !carried.is_empty() {
+            // What a thread has stored may look less uniform than the element that it was stored to.
+            let uniformity = UniformityInfo::of(kernel);
+            carried.retain(|_, loads| loads.iter().all(|load| !uniformity.steers_barrier(load.result)));
+        }
+        if carried.is_empty() {
+            return Ok(None);
+        }
+        let removed: FxHashSet<Value> = carried.values().flatten().map(|load| load.result).collect();
+        context.count("loads carried", removed.len() as u64);
+        Carrying { facts: FactsInScope::of(kernel), carried: &carried, removed }.apply(kernel).map(Some)
     })
 }
 
-struct Carried {
-    load: Value,
-    place: Place,
-    /// The value of this iteration that the next one would load. An invariant load's is itself.
+/// A load whose value the iteration before already has.
+struct CarriedLoad<'k> {
+    result: Value,
+    place: &'k Place,
+    /// The value of this iteration that the next one would load. For an invariant load, that is its own result.
     next: Value,
 }
 
-/// `public` is the storage that other threads may change at a barrier.
-fn choose(kernel: &Kernel, addresses: &Addresses, public: &FxHashSet<Storage>, each: &Loop) -> Vec<Carried> {
-    let own: Vec<&Stmt> = each.body.stmts.iter().map(|&id| &kernel[id]).collect();
-    let mut stores: FxHashMap<Storage, Vec<(usize, &Place)>> = FxHashMap::default();
-    let (mut unruly, mut has_barrier) = (FxHashSet::default(), false);
-    for (position, stmt) in own.iter().copied().enumerate() {
-        if let Stmt::Store { place, .. } = stmt {
-            stores.entry(addresses.storage(place.memory)).or_default().push((position, place));
-            continue;
-        }
-        let nested = stmt.regions().into_iter().flat_map(|region| kernel.walk(region)).map(|(_, inner)| inner);
-        for inner in nested.chain([stmt]) {
-            has_barrier |= matches!(inner, Stmt::Barrier(_));
-            unruly.extend(inner.writes().map(|memory| addresses.storage(memory)));
-        }
-    }
-    // Whether nothing in a stretch of the body can change an element.
-    let is_undisturbed = |place: &Place, stretch: std::ops::Range<usize>| {
-        let storage = addresses.storage(place.memory);
-        let stores = stores.get(&storage).map_or(&[][..], Vec::as_slice);
-        !(unruly.contains(&storage) || (has_barrier && public.contains(&storage)) || stores.len() > MAX_STORES)
-            && stores.iter().all(|(at, stored)| !stretch.contains(at) || !addresses.may_overlap(place, stored))
-    };
-
-    let mut left_behind: FxHashMap<Address, Value> = FxHashMap::default();
-    for (position, stmt) in own.iter().enumerate() {
-        let (place, value) = match stmt {
-            Stmt::Load { place, result, atomic: false } => (place, *result),
-            Stmt::Store { place, value } if addresses.keeps_stores(place.memory) => (place, *value),
-            _ => continue,
-        };
-        if is_undisturbed(place, position + 1..own.len()) {
-            left_behind.extend(addresses.get(place).map(|address| (address, value)));
-        }
-    }
-    let carried = own.iter().enumerate().filter_map(|(position, stmt)| {
-        let Stmt::Load { place, result, atomic: false } = stmt else { return None };
-        let (address, step) = addresses.in_loop(place, each).filter(|_| is_undisturbed(place, 0..position))?;
-        let next = *left_behind.get(&Address { index: address.index.plus(&step, 1), ..address })?;
-        Some(Carried { load: *result, place: place.clone(), next })
-    });
-    carried.take(MAX_CARRIED).collect()
+/// The body of a loop, with what can change memory in it.
+struct Body<'k, 'a> {
+    for_loop: &'k Loop,
+    aliasing: &'a Aliasing<'k>,
+    tuning: &'a Tuning,
+    /// The body's own statements. A position is an index into these.
+    stmts: Vec<&'k Stmt>,
+    /// Its own stores, each with its position.
+    stores: FxHashMap<AliasClass, Vec<(usize, &'k Place)>>,
+    /// The effects of all else: atomics, barriers and nested statements.
+    other_effects: Effects,
 }
 
-struct Plan {
-    loops: FxHashMap<StmtId, Vec<Carried>>,
-    loads: FxHashSet<Value>,
-    facts: ValueMap<Facts>,
-}
-
-impl Rewrite for Plan {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (old, b) = (rewriter.old, rewriter.new);
-        let (each, loads) = match (&old[id], self.loops.get(&id)) {
-            (Stmt::For(each), Some(loads)) => (each, loads),
-            (Stmt::Load { result, .. }, _) if self.loads.contains(result) => return,
-            _ => return rewriter.copy(id),
-        };
-        when_it_runs(rewriter, &self.facts, each, || {
-            let (start, end) = (rewriter.value(each.start), rewriter.value(each.end));
-            let firsts: Vec<_> = rewriter.scoped(|| {
-                rewriter.bind(each.index, start);
-                loads.iter().map(|it| b.load(rewriter.place(&it.place), old.ty(it.load).scalar)).collect()
-            });
-            let vars = each.carried.iter().map(|&var| rewriter.fresh(var));
-            let (mut pairs, mut nexts): (Vec<_>, _) = (vars.zip(rewriter.values(&each.initial)).collect(), Vec::new());
-            for (carried, first) in loads.iter().zip(firsts) {
-                if carried.next == carried.load {
-                    rewriter.bind(carried.load, first);
-                } else {
-                    pairs.push((rewriter.fresh(carried.load), first));
-                    nexts.push(carried.next);
+impl<'k, 'a> Body<'k, 'a> {
+    fn of(kernel: &'k Kernel, aliasing: &'a Aliasing<'k>, tuning: &'a Tuning, for_loop: &'k Loop) -> Body<'k, 'a> {
+        let mut stores: FxHashMap<AliasClass, Vec<_>> = FxHashMap::default();
+        let mut others = Vec::new();
+        for (position, &id) in for_loop.body.stmts.iter().enumerate() {
+            match &kernel[id] {
+                Stmt::Store { place, .. } => {
+                    stores.entry(aliasing.class_of(place.memory)).or_default().push((position, place));
                 }
+                _ => others.push(id),
             }
-            let index = rewriter.fresh(each.index);
-            let body = b.region(|| [rewriter.inline(&each.body), rewriter.values(&nexts)].concat());
-            b.repeat(index, start, end, &pairs, body)[..each.results.len()].to_vec()
-        });
+        }
+        let stmts = for_loop.body.stmts.iter().map(|&id| &kernel[id]).collect();
+        Body { for_loop, aliasing, tuning, stmts, stores, other_effects: Effects::of_stmts(kernel, &others) }
+    }
+
+    fn loads_to_carry(&self) -> Vec<CarriedLoad<'k>> {
+        let contents_at_end = self.contents_at_end();
+        let mut loads = Vec::new();
+        for (position, stmt) in self.stmts.iter().enumerate() {
+            if let Stmt::Load { place, result, atomic: false } = stmt
+                && let Some((address, stride)) = self.aliasing.address_in_loop(place, self.for_loop)
+                && self.is_unchanged(place, 0..position)
+                && let Some(&next) = contents_at_end.get(&address.advanced(&stride))
+            {
+                loads.push(CarriedLoad { result: *result, place, next });
+            }
+        }
+        loads.truncate(self.tuning.carry_max_loads() as usize);
+        loads
+    }
+
+    /// The elements whose contents are known when an iteration ends, because it loaded or stored them.
+    fn contents_at_end(&self) -> FxHashMap<Address, Value> {
+        let mut contents = FxHashMap::default();
+        for (position, stmt) in self.stmts.iter().enumerate() {
+            let (place, value) = match stmt {
+                Stmt::Load { place, result, atomic: false } => (place, *result),
+                Stmt::Store { place, value } if self.aliasing.loads_what_was_stored(place.memory) => (place, *value),
+                _ => continue,
+            };
+            if self.is_unchanged(place, position + 1..self.stmts.len())
+                && let Some(address) = self.aliasing.address(place)
+            {
+                contents.insert(address, value);
+            }
+        }
+        contents
+    }
+
+    /// Whether no statement at these positions can change an element.
+    fn is_unchanged(&self, place: &Place, positions: Range<usize>) -> bool {
+        if self.aliasing.may_change(&self.other_effects, place.memory) {
+            return false;
+        }
+        let Some(stores) = self.stores.get(&self.aliasing.class_of(place.memory)) else { return true };
+        if stores.len() > self.tuning.carry_max_stores() as usize {
+            return false;
+        }
+        let mut stores_between = stores.iter().filter(|(position, _)| positions.contains(position));
+        !stores_between.any(|(_, stored)| self.aliasing.may_overlap(place, stored))
+    }
+}
+
+struct Carrying<'c, 'k> {
+    facts: FactsInScope<'k>,
+    /// The loads that leave each loop.
+    carried: &'c FxHashMap<StmtId, Vec<CarriedLoad<'k>>>,
+    /// The results of them all.
+    removed: FxHashSet<Value>,
+}
+
+impl StmtRewrite for Carrying<'_, '_> {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        match (&rewriter.old[id], self.carried.get(&id)) {
+            (Stmt::For(for_loop), Some(loads)) => {
+                let always_runs = always_runs(&self.facts, id, for_loop);
+                guard_loop(rewriter, for_loop, always_runs, || self.carrying_loop(rewriter, for_loop, loads));
+            }
+            (Stmt::Load { result, .. }, _) if self.removed.contains(result) => {}
+            _ => self.copy(rewriter, id),
+        }
+    }
+}
+
+impl Carrying<'_, '_> {
+    /// Builds the loads of the first iteration, then the loop that carries them on, and returns its own results.
+    fn carrying_loop<'b>(&mut self, rewriter: &Rewriter<'b>, for_loop: &Loop, loads: &[CarriedLoad]) -> Vec<Expr<'b>> {
+        let builder = rewriter.new;
+        let start = rewriter.value(for_loop.start);
+        let end = rewriter.value(for_loop.end);
+
+        let mut carried = Vec::new();
+        for (&variable, &initial) in for_loop.carried.iter().zip(&for_loop.initial) {
+            carried.push((rewriter.fresh(variable), rewriter.value(initial)));
+        }
+        let mut body = for_loop.body.clone();
+        for load in loads {
+            let first_index = value_in_iteration(rewriter, for_loop, start, load.place.index());
+            let first = builder.load(Place::new(load.place.memory, first_index), rewriter.old.ty(load.result).scalar);
+            if load.next == load.result {
+                rewriter.bind(load.result, first);
+            } else {
+                carried.push((rewriter.fresh(load.result), first));
+                body.yields.push(load.next);
+            }
+        }
+
+        let index = rewriter.fresh(for_loop.index);
+        let body = builder.region(|| self.inline(rewriter, &body));
+        let mut results = builder.repeat(index, start, end, &carried, body);
+        results.truncate(for_loop.results.len());
+        results
     }
 }

@@ -1,9 +1,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{
-    Expr, Kernel, Loop, MemoryId, Region, Result, Rewrite, Rewriter, Size, Stmt, StmtId, Value, ValueMap,
-};
+use sylvite_ir::{Kernel, Loop, MemoryId, Place, Region, Result, Rewriter, Size, Stmt, StmtId, Value, ValueMap};
 
-use super::loops::{in_rounds, trip_count};
+use crate::analysis::Effects;
+use crate::transform::{StmtRewrite, in_rounds, trip_count};
 use crate::{Context, pass};
 
 pass! {
@@ -24,68 +23,73 @@ pass! {
     pub struct DeadCode = "dead-code", run
 }
 
-fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
-    let decided = in_rounds(kernel, |kernel| {
-        let decide = Decide { written: kernel.written_memories() };
-        kernel.stmts().any(|(_, stmt)| decide.is_settled(kernel, stmt)).then(|| kernel.rewrite(&decide)).transpose()
+fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    let folded = in_rounds(kernel, context.options(), |kernel| {
+        let mut folding = Folding { effects: Effects::of_region(kernel, kernel.body()) };
+        if kernel.stmts().any(|(_, stmt)| folding.can_fold(kernel, stmt)) {
+            return folding.apply(kernel).map(Some);
+        }
+        Ok(None)
     })?;
-    let kernel = decided.as_ref().unwrap_or(kernel);
-    let live = Liveness::of(kernel);
-    let needed =
-        |(id, stmt): (StmtId, &Stmt)| live.stmts.contains(&id) && stmt.results().iter().all(|&v| live.values[v]);
-    if kernel.stmts().all(needed) { Ok(decided) } else { kernel.rewrite(&live).map(Some) }
+    let kernel = folded.as_ref().unwrap_or(kernel);
+
+    let mut liveness = Liveness::of(kernel);
+    if kernel.stmts().all(|(id, stmt)| liveness.needs_all_of(id, stmt)) {
+        return Ok(folded);
+    }
+    liveness.apply(kernel).map(Some)
 }
 
-struct Decide {
-    written: FxHashSet<MemoryId>,
+/// Replaces the statements whose outcome is known at compile time.
+struct Folding {
+    /// Those of the whole kernel.
+    effects: Effects,
 }
 
-impl Decide {
-    /// Whether what a statement does is known now.
-    fn is_settled(&self, kernel: &Kernel, stmt: &Stmt) -> bool {
-        match (stmt, stmt.place().filter(|place| !kernel[place.memory].space.is_argument())) {
-            (Stmt::If { condition, .. }, _) => kernel.as_int(*condition).is_some(),
-            (Stmt::For(each), _) => trip_count(kernel, each).is_some_and(|trips| trips <= 1),
-            (_, Some(place)) => {
-                let length = if let Size::Fixed(length) = kernel[place.memory].size { length } else { u32::MAX };
-                let is_outside = kernel.as_int(place.index()).is_some_and(|index| !(0..length.into()).contains(&index));
-                is_outside || !self.written.contains(&place.memory)
-            }
-            _ => false,
+impl Folding {
+    fn can_fold(&self, kernel: &Kernel, stmt: &Stmt) -> bool {
+        match stmt {
+            Stmt::If { condition, .. } => kernel.constant(*condition).is_some(),
+            Stmt::For(for_loop) => trip_count(kernel, for_loop).is_some_and(|trips| trips <= 1),
+            _ => stmt.place().is_some_and(|place| self.is_undefined(kernel, place)),
         }
+    }
+
+    /// Whether a place lies outside its allocation, or in one that nothing writes.
+    fn is_undefined(&self, kernel: &Kernel, place: &Place) -> bool {
+        let memory = &kernel[place.memory];
+        if memory.space.is_argument() {
+            return false;
+        }
+        let length = if let Size::Fixed(length) = memory.size { length } else { u32::MAX };
+        let is_outside = kernel.as_int(place.index()).is_some_and(|index| !(0..length.into()).contains(&index));
+        is_outside || !self.effects.writes(place.memory)
     }
 }
 
-impl Rewrite for Decide {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let number = |value| rewriter.value(value).as_int();
-        match &rewriter.old[id] {
-            stmt if !self.is_settled(rewriter.old, stmt) => rewriter.copy(id),
-            Stmt::If { condition, then, otherwise, results } => {
-                rewriter
-                    .bind_all(results, &rewriter.inline(if number(*condition) == Some(1) { then } else { otherwise }));
+impl StmtRewrite for Folding {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let old = rewriter.old;
+        let stmt = &old[id];
+        let results = match stmt {
+            _ if !self.can_fold(old, stmt) => return self.copy(rewriter, id),
+            Stmt::If { condition, then, otherwise, .. } => {
+                let taken = if old.as_int(*condition) == Some(1) { then } else { otherwise };
+                self.inline(rewriter, taken)
             }
-            Stmt::For(each) => {
-                let mut state = rewriter.values(&each.initial);
-                if number(each.start) < number(each.end) {
-                    rewriter.bind(each.index, rewriter.value(each.start));
-                    rewriter.bind_all(&each.carried, &state);
-                    state = rewriter.inline(&each.body);
-                }
-                rewriter.bind_all(&each.results, &state);
+            Stmt::For(for_loop) if trip_count(old, for_loop) == Some(0) => rewriter.values(&for_loop.initial),
+            Stmt::For(for_loop) => {
+                rewriter.bind(for_loop.index, rewriter.value(for_loop.start));
+                rewriter.bind_all(&for_loop.carried, &rewriter.values(&for_loop.initial));
+                self.inline(rewriter, &for_loop.body)
             }
-            access => {
-                access.results().iter().for_each(|&var| rewriter.bind(var, rewriter.new.int(rewriter.old.ty(var), 0)))
-            }
-        }
+            access => access.results().iter().map(|&result| rewriter.new.int(old.ty(result), 0)).collect(),
+        };
+        rewriter.bind_all(stmt.results(), &results);
     }
 }
 
-struct Liveness {
-    stmts: FxHashSet<StmtId>,
-    values: ValueMap<bool>,
-}
-
+/// Something that can be live or dead.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Item {
     Stmt(StmtId),
@@ -93,87 +97,135 @@ enum Item {
     Memory(MemoryId),
 }
 
+/// What each item needs besides its own operands.
+#[derive(Default)]
+struct Needs(FxHashMap<Item, Vec<Item>>);
+
+impl Needs {
+    fn add(&mut self, user: Item, needed: Item) {
+        self.0.entry(user).or_default().push(needed);
+    }
+
+    /// Makes each of `users` need the value at its position.
+    fn add_pairwise(&mut self, users: &[Value], needed: &[Value]) {
+        for (&user, &needed) in users.iter().zip(needed) {
+            self.add(Item::Value(user), Item::Value(needed));
+        }
+    }
+
+    fn add_stmt(&mut self, id: StmtId, stmt: &Stmt) {
+        let this = Item::Stmt(id);
+        if let Some(memory) = stmt.writes() {
+            self.add(Item::Memory(memory), this);
+        }
+        for &result in stmt.results() {
+            self.add(Item::Value(result), this);
+        }
+        for region in stmt.regions() {
+            for &inner in &region.stmts {
+                self.add(Item::Stmt(inner), this);
+            }
+            if can_drop_results(stmt) {
+                self.add_pairwise(stmt.results(), &region.yields);
+            } else {
+                for &yielded in &region.yields {
+                    self.add(this, Item::Value(yielded));
+                }
+            }
+        }
+        if let Stmt::For(for_loop) = stmt {
+            // A carried variable, its initial value and its result stay or go together.
+            self.add_pairwise(&for_loop.carried, &for_loop.results);
+            self.add_pairwise(&for_loop.results, &for_loop.initial);
+        }
+    }
+}
+
+fn can_drop_results(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::If { .. } | Stmt::For(_))
+}
+
+/// The statements and values that can affect an argument, found by marking from the arguments and the barriers.
+struct Liveness {
+    stmts: FxHashSet<StmtId>,
+    values: ValueMap<bool>,
+}
+
 impl Liveness {
     fn of(kernel: &Kernel) -> Liveness {
-        // What each variable, memory and nested statement needs, beyond its operands.
-        let mut needs: FxHashMap<Item, Vec<Item>> = FxHashMap::default();
-        let mut need = |user: Item, needed: Item| needs.entry(user).or_default().push(needed);
-        let mut pending: Vec<Item> = kernel
-            .memories()
-            .filter(|(_, memory)| memory.space.is_argument())
-            .map(|(id, _)| Item::Memory(id))
-            .collect();
+        let arguments = kernel.memories().filter(|(_, memory)| memory.space.is_argument());
+        let mut pending: Vec<Item> = arguments.map(|(id, _)| Item::Memory(id)).collect();
+        let mut needs = Needs::default();
         for (id, stmt) in kernel.stmts() {
-            let this = Item::Stmt(id);
-            pending.extend(matches!(stmt, Stmt::Barrier(_)).then_some(this));
-            stmt.writes().into_iter().for_each(|memory| need(Item::Memory(memory), this));
-            stmt.results().iter().for_each(|&result| need(Item::Value(result), this));
-            for region in stmt.regions() {
-                region.stmts.iter().for_each(|&inner| need(Item::Stmt(inner), this));
-                stmt.results()
-                    .iter()
-                    .zip(&region.yields)
-                    .for_each(|(&var, &from)| need(Item::Value(var), Item::Value(from)));
-            }
-            match stmt {
-                Stmt::Update { body, .. } => need(this, Item::Value(body.yields[0])),
-                Stmt::For(each) => {
-                    for ((&var, &result), &first) in each.carried.iter().zip(&each.results).zip(&each.initial) {
-                        need(Item::Value(var), Item::Value(result));
-                        need(Item::Value(result), Item::Value(first));
-                    }
-                }
-                _ => {}
+            needs.add_stmt(id, stmt);
+            if matches!(stmt, Stmt::Barrier(_)) {
+                pending.push(Item::Stmt(id));
             }
         }
 
         let mut live = Liveness { stmts: FxHashSet::default(), values: kernel.value_map(false) };
         while let Some(item) = pending.pop() {
             match item {
-                Item::Value(value) if !std::mem::replace(&mut live.values[value], true) => {
+                Item::Value(value) if !live.values[value] => {
+                    live.values[value] = true;
                     pending.extend(kernel[value].operands().iter().copied().map(Item::Value));
                 }
-                Item::Stmt(id) if live.stmts.insert(id) => {
-                    // A loop's initial values are needed only by the results that are.
-                    let count = if let Stmt::For(_) = kernel[id] { 2 } else { usize::MAX };
-                    pending.extend(kernel[id].operands().into_iter().take(count).map(Item::Value));
-                    pending.extend(kernel[id].reads().map(Item::Memory));
-                }
+                Item::Stmt(id) if live.stmts.insert(id) => match &kernel[id] {
+                    Stmt::For(for_loop) => pending.extend([for_loop.start, for_loop.end].map(Item::Value)),
+                    stmt => {
+                        pending.extend(stmt.operands().into_iter().map(Item::Value));
+                        pending.extend(stmt.reads().map(Item::Memory));
+                    }
+                },
                 Item::Memory(_) => {}
-                _ => continue,
+                Item::Value(_) | Item::Stmt(_) => continue,
             }
-            pending.extend(needs.remove(&item).unwrap_or_default());
+            pending.extend(needs.0.remove(&item).unwrap_or_default());
         }
         live
     }
 
+    fn needs_all_of(&self, id: StmtId, stmt: &Stmt) -> bool {
+        let has_dead_result = can_drop_results(stmt) && stmt.results().iter().any(|&result| !self.values[result]);
+        self.stmts.contains(&id) && !has_dead_result
+    }
+
     /// Those of `values` that stand at the position of a live one of `results`.
-    fn kept(&self, results: &[Value], values: &[Value]) -> Vec<Value> {
-        results.iter().zip(values).filter(|&(&result, _)| self.values[result]).map(|(_, &value)| value).collect()
+    fn at_live_positions(&self, results: &[Value], values: &[Value]) -> Vec<Value> {
+        let live_pairs = results.iter().zip(values).filter(|&(&result, _)| self.values[result]);
+        live_pairs.map(|(_, &value)| value).collect()
+    }
+
+    /// A new region that yields only for the live ones of `results`.
+    fn trimmed_region(&mut self, rewriter: &Rewriter, region: &Region, results: &[Value]) -> Region {
+        let mut trimmed = region.clone();
+        trimmed.yields = self.at_live_positions(results, &region.yields);
+        rewriter.new.region(|| self.inline(rewriter, &trimmed))
     }
 }
 
-impl Rewrite for Liveness {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (b, stmt) = (rewriter.new, &rewriter.old[id]);
-        let kept = |values: &[Value]| self.kept(stmt.results(), values);
-        let region = |old: &Region| {
-            let mut trimmed = old.clone();
-            trimmed.yields = kept(&old.yields);
-            b.region(|| rewriter.inline(&trimmed))
-        };
-        let results: Vec<Expr> = match stmt {
+impl StmtRewrite for Liveness {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let builder = rewriter.new;
+        let stmt = &rewriter.old[id];
+        let new_results = match stmt {
             _ if !self.stmts.contains(&id) => return,
-            Stmt::If { condition, then, otherwise, .. } => {
-                b.branch(rewriter.value(*condition), region(then), region(otherwise))
+            Stmt::If { condition, then, otherwise, results } => {
+                let condition = rewriter.value(*condition);
+                let then = self.trimmed_region(rewriter, then, results);
+                let otherwise = self.trimmed_region(rewriter, otherwise, results);
+                builder.branch(condition, then, otherwise)
             }
-            Stmt::For(Loop { index, start, end, carried, initial, body, .. }) => {
-                let vars = kept(carried).into_iter().map(|var| rewriter.fresh(var));
-                let pairs: Vec<_> = vars.zip(rewriter.values(&kept(initial))).collect();
-                b.repeat(rewriter.fresh(*index), rewriter.value(*start), rewriter.value(*end), &pairs, region(body))
+            Stmt::For(Loop { index, start, end, carried, initial, body, results, .. }) => {
+                let initial = rewriter.values(&self.at_live_positions(results, initial));
+                let variables = self.at_live_positions(results, carried).into_iter().map(|old| rewriter.fresh(old));
+                let carried: Vec<_> = variables.zip(initial).collect();
+                let (index, start, end) = (rewriter.fresh(*index), rewriter.value(*start), rewriter.value(*end));
+                let body = self.trimmed_region(rewriter, body, results);
+                builder.repeat(index, start, end, &carried, body)
             }
-            _ => return rewriter.copy(id),
+            _ => return self.copy(rewriter, id),
         };
-        rewriter.bind_all(&kept(stmt.results()), &results);
+        rewriter.bind_all(&self.at_live_positions(stmt.results(), stmt.results()), &new_results);
     }
 }

@@ -1,14 +1,9 @@
-use std::cell::LazyCell;
-
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Region, Result, Rewrite, Rewriter, Stmt, StmtId};
+use sylvite_ir::{Kernel, Region, Result, Rewriter, Stmt, StmtId};
 
-use crate::analysis::addresses::Addresses;
-use crate::{Context, pass};
-
-/// Each waiting store holds two registers, and each load that passes it one. With too many, fewer threads fit on the GPU.
-const MAX_WAITING: usize = 16;
-const MAX_LOADS: usize = 24;
+use crate::analysis::Aliasing;
+use crate::transform::StmtRewrite;
+use crate::{Context, Tuning, pass};
 
 pass! {
     /// Moves stores below the loads that cannot see them.
@@ -31,64 +26,79 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let addresses = LazyCell::new(|| Addresses::of(kernel, context.options().may_alias));
+    let aliasing = Aliasing::of(kernel, context.options());
     let mut moves = Moves::default();
     for region in kernel.regions() {
-        moves.plan(kernel, region, &|store, load| match (kernel[store].place(), load.place()) {
-            (Some(stored), Some(loaded)) => !addresses.may_overlap(stored, loaded),
-            _ => false,
-        });
+        moves.plan(kernel, &aliasing, &context.options().tuning, region);
     }
-    (!moves.after.is_empty()).then(|| kernel.rewrite(&moves)).transpose()
+    if moves.moved.is_empty() {
+        return Ok(None);
+    }
+    moves.apply(kernel).map(Some)
+}
+
+/// A run of loads and stores in which the loads can all go first.
+#[derive(Default)]
+struct Window {
+    stores: Vec<StmtId>,
+    load_count: u32,
+    /// The last load, and how many of the stores are above it.
+    last_load: Option<(StmtId, usize)>,
 }
 
 #[derive(Default)]
 struct Moves {
     /// The stores to put after each load.
-    after: FxHashMap<StmtId, Vec<StmtId>>,
+    stores_after: FxHashMap<StmtId, Vec<StmtId>>,
     moved: FxHashSet<StmtId>,
 }
 
 impl Moves {
-    fn plan(&mut self, kernel: &Kernel, region: &Region, independent: &dyn Fn(StmtId, &Stmt) -> bool) {
-        let (mut waiting, mut loads) = (Vec::new(), 0);
-        // The last load that could pass the waiting stores, and how many of them there were then.
-        let mut passed: Option<(StmtId, usize)> = None;
-        for id in region.stmts.iter().copied().map(Some).chain([None]) {
-            let stmt = id.map(|id| &kernel[id]);
-            let is_store = matches!(stmt, Some(Stmt::Store { .. }));
-            match (id, stmt) {
-                (Some(id), Some(load @ Stmt::Load { atomic: false, .. }))
-                    if (waiting.is_empty() || loads < MAX_LOADS)
-                        && waiting.iter().all(|&store| independent(store, load)) =>
-                {
-                    loads += 1;
-                    passed = Some((id, waiting.len())).filter(|_| !waiting.is_empty());
-                }
-                _ if is_store && waiting.len() < MAX_WAITING => {}
-                _ => {
-                    if let Some((load, count)) = passed.take() {
-                        self.moved.extend(&waiting[..count]);
-                        self.after.insert(load, waiting[..count].to_vec());
+    fn plan(&mut self, kernel: &Kernel, aliasing: &Aliasing, tuning: &Tuning, region: &Region) {
+        let mut window = Window::default();
+        for &id in &region.stmts {
+            match kernel[id] {
+                Stmt::Store { .. } => {
+                    if window.stores.len() >= tuning.delay_max_stores() as usize {
+                        self.close(&mut window);
                     }
-                    waiting.clear();
-                    loads = 0;
+                    window.stores.push(id);
                 }
+                Stmt::Load { atomic: false, .. } => {
+                    let has_registers = window.stores.is_empty() || window.load_count < tuning.delay_max_loads();
+                    if has_registers && window.stores.iter().all(|&store| aliasing.may_swap(store, id)) {
+                        window.load_count += 1;
+                        window.last_load = Some((id, window.stores.len()));
+                    } else {
+                        self.close(&mut window);
+                    }
+                }
+                _ => self.close(&mut window),
             }
-            waiting.extend(id.filter(|_| is_store));
+        }
+        self.close(&mut window);
+    }
+
+    /// Moves the stores of a window below its last load, and starts an empty one.
+    fn close(&mut self, window: &mut Window) {
+        let Window { mut stores, last_load, .. } = std::mem::take(window);
+        if let Some((load, stores_above @ 1..)) = last_load {
+            stores.truncate(stores_above);
+            self.moved.extend(&stores);
+            self.stores_after.insert(load, stores);
         }
     }
 }
 
-impl Rewrite for Moves {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
+impl StmtRewrite for Moves {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
         if self.moved.contains(&id) {
             return;
         }
-        rewriter.copy(id);
-        for &store in self.after.get(&id).into_iter().flatten() {
+        self.copy(rewriter, id);
+        for store in self.stores_after.remove(&id).unwrap_or_default() {
             rewriter.new.set_span(rewriter.old.stmt_span(store));
-            rewriter.copy(store);
+            self.copy(rewriter, store);
         }
     }
 }

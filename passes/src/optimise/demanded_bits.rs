@@ -1,4 +1,4 @@
-use sylvite_ir::{Expr, Kernel, Node, Op, Result, Scalar, Value, ValueMap};
+use sylvite_ir::{Expr, Kernel, Op, Result, Size, Value, ValueMap};
 
 use crate::{Context, pass};
 
@@ -18,82 +18,106 @@ pass! {
     pub struct DemandedBits = "demanded-bits", run, after: [Vectors]
 }
 
+const ALL_BITS: u64 = u64::MAX;
+
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
     let demanded = demanded_bits(kernel);
-    let skippable = |user: Value| {
-        let mut operands = kernel[user].operands().iter().enumerate();
-        operands.any(|(at, &operand)| skip(kernel, operand, demand_on(kernel, user, at, demanded[user])) != operand)
+    let can_skip_a_mask = |user: Value| {
+        let needed = needed_operands(kernel, user, demanded[user]).map(|(operand, _)| operand);
+        needed.ne(kernel[user].operands().iter().copied())
     };
-    if !kernel.values().any(skippable) {
+    if !kernel.values().any(can_skip_a_mask) {
         return Ok(None);
     }
     let rewritten = kernel.rewrite_ops(|site| {
-        let operands = kernel[site.old].operands().iter().enumerate();
-        let needed = operands.map(|(at, &old)| skip(kernel, old, demand_on(kernel, site.old, at, demanded[site.old])));
-        let needed: Vec<Expr> = needed.map(|operand| site.rewriter.value(operand)).collect();
-        Some(site.rewriter.new.typed_op(site.op, site.ty, &needed))
+        let needed = needed_operands(kernel, site.old, demanded[site.old]);
+        let operands: Vec<Expr> = needed.map(|(operand, _)| site.rewriter.value(operand)).collect();
+        Some(site.rewriter.new.typed_op(site.op, site.ty, &operands))
     });
     rewritten.map(Some)
 }
 
-/// For each value, the bits that can affect a statement.
+/// For each value, the bits that can affect a statement or the size of an allocation.
 fn demanded_bits(kernel: &Kernel) -> ValueMap<u64> {
-    let mut uses = kernel.use_counts();
-    kernel.values().flat_map(|value| kernel[value].operands()).for_each(|&operand| uses[operand] -= 1);
-    // The sizes of allocations are used without being counted.
-    let mut demanded = kernel.derive(|value, _| if uses[value] > 0 { u64::MAX } else { 0 });
-    for (_, memory) in kernel.memories() {
-        if let sylvite_ir::Size::Dynamic(size) = memory.size {
-            demanded[size] = u64::MAX;
+    let mut demanded = kernel.value_map(0);
+    for (_, stmt) in kernel.stmts() {
+        let yields = stmt.regions().into_iter().flat_map(|region| region.yields.iter().copied());
+        for used in stmt.operands().into_iter().chain(yields) {
+            demanded[used] = ALL_BITS;
         }
     }
-    for value in kernel.values().rev() {
-        for (position, &operand) in kernel[value].operands().iter().enumerate() {
-            let demand = demand_on(kernel, value, position, demanded[value]);
-            demanded[skip(kernel, operand, demand)] |= demand;
+    for (_, memory) in kernel.memories() {
+        if let Size::Dynamic(size) = memory.size {
+            demanded[size] = ALL_BITS;
+        }
+    }
+    // Users come after their operands, so going backwards sees all of a value's users before the value.
+    for user in kernel.values().rev() {
+        for (operand, bits) in needed_operands(kernel, user, demanded[user]) {
+            demanded[operand] |= bits;
         }
     }
     demanded
 }
 
+/// The operands that give the `wanted` bits of `user`, less any mask that those do not need, each with the bits that
+/// are wanted of it in turn.
+fn needed_operands(kernel: &Kernel, user: Value, wanted: u64) -> impl Iterator<Item = (Value, u64)> {
+    kernel[user].operands().iter().enumerate().map(move |(position, &operand)| {
+        let bits = demand_on_operand(kernel, user, position, wanted);
+        (without_needless_mask(kernel, operand, bits), bits)
+    })
+}
+
 /// The bits of an operand that go into the `wanted` bits of its user.
-fn demand_on(kernel: &Kernel, user: Value, position: usize, wanted: u64) -> u64 {
-    let Node::Op(op, operands) = &kernel[user] else { return u64::MAX };
-    let (ty, from) = (kernel.ty(user).scalar, kernel.ty(operands[position]).scalar);
-    if !ty.is_int() || !from.is_int() {
-        return u64::MAX;
+fn demand_on_operand(kernel: &Kernel, user: Value, position: usize, wanted: u64) -> u64 {
+    let Some((op, operands)) = kernel.op(user) else { return ALL_BITS };
+    let ty = kernel.ty(user).scalar;
+    let operand_ty = kernel.ty(operands[position]).scalar;
+    if !ty.is_int() || !operand_ty.is_int() {
+        return ALL_BITS;
     }
     let wanted = wanted & ty.mask();
-    let up_to_highest = u64::MAX.checked_shr(wanted.leading_zeros()).unwrap_or(0);
-    let shift = || bits_of(kernel, operands[1]).map(|amount| amount as u32 % ty.bits());
-    match (op, position) {
-        (Op::Add | Op::Sub | Op::Mul, _) => up_to_highest,
-        (Op::And, 0) => wanted & bits_of(kernel, operands[1]).unwrap_or(u64::MAX),
-        (Op::And | Op::Or | Op::Xor | Op::Not | Op::Select, _) => wanted,
-        (Op::Cast | Op::Reinterpret, _) if wanted <= from.mask() => wanted,
-        (Op::Shl, 0) => shift().map_or(up_to_highest, |amount| wanted >> amount),
-        (Op::Shr, 0) => shift().filter(|&amount| wanted <= ty.mask() >> amount).map_or(u64::MAX, |by| wanted << by),
-        (Op::Shl | Op::Shr, _) => (ty.bits() - 1).into(),
-        _ => u64::MAX,
+    // Carries go only upwards.
+    let up_to_highest = ALL_BITS.checked_shr(wanted.leading_zeros()).unwrap_or(0);
+    let right_constant = operands.get(1).and_then(|&right| constant_bits(kernel, right));
+    let shift = right_constant.map(|amount| amount as u32 % ty.bits());
+    match (op, position, shift) {
+        (Op::Add | Op::Sub | Op::Mul, _, _) => up_to_highest,
+        (Op::And, 0, _) => wanted & right_constant.unwrap_or(ALL_BITS),
+        (Op::And | Op::Or | Op::Xor | Op::Not | Op::Select, _, _) => wanted,
+        (Op::Cast | Op::Reinterpret, _, _) if wanted <= operand_ty.mask() => wanted,
+        (Op::Shl, 0, Some(shift)) => wanted >> shift,
+        (Op::Shl, 0, None) => up_to_highest,
+        // Unless copies of the sign bit are wanted.
+        (Op::Shr, 0, Some(shift)) if wanted <= ty.mask() >> shift => wanted << shift,
+        (Op::Shl | Op::Shr, 1, _) => (ty.bits() - 1).into(),
+        _ => ALL_BITS,
     }
 }
 
-/// A simpler value that has the same `wanted` bits.
-fn skip(kernel: &Kernel, value: Value, wanted: u64) -> Value {
-    let ty: Scalar = kernel.ty(value).scalar;
-    let kept = match kernel.op(value) {
-        Some((Op::And, &[inner, mask])) => bits_of(kernel, mask).map(|mask| (inner, mask)),
-        Some((Op::Shr, &[shifted, amount])) => match (kernel.op(shifted), bits_of(kernel, amount)) {
-            (Some((Op::Shl, &[inner, same])), Some(spare)) if same == amount => {
-                Some((inner, ty.mask() >> (spare as u32 % ty.bits())))
-            }
-            _ => None,
-        },
-        _ => None,
-    };
-    kept.filter(|&(_, mask)| wanted & ty.mask() & !mask == 0).map_or(value, |(inner, _)| inner)
+/// What a mask or a sign extension is applied to, if that has the same `wanted` bits. Otherwise the value itself.
+fn without_needless_mask(kernel: &Kernel, value: Value, wanted: u64) -> Value {
+    match as_masked(kernel, value) {
+        Some((unmasked, kept)) if wanted & kernel.ty(value).scalar.mask() & !kept == 0 => unmasked,
+        _ => value,
+    }
 }
 
-fn bits_of(kernel: &Kernel, value: Value) -> Option<u64> {
+/// For `x & mask` or `(x << n) >> n`, the `x` and the bits of it that stay as they are.
+fn as_masked(kernel: &Kernel, value: Value) -> Option<(Value, u64)> {
+    let ty = kernel.ty(value).scalar;
+    match kernel.op(value)? {
+        (Op::And, &[unmasked, mask]) => Some((unmasked, constant_bits(kernel, mask)?)),
+        (Op::Shr, &[shifted, amount]) => {
+            let (Op::Shl, &[unmasked, left_amount]) = kernel.op(shifted)? else { return None };
+            let dropped = constant_bits(kernel, amount)? as u32 % ty.bits();
+            (left_amount == amount).then_some((unmasked, ty.mask() >> dropped))
+        }
+        _ => None,
+    }
+}
+
+fn constant_bits(kernel: &Kernel, value: Value) -> Option<u64> {
     kernel.constant(value).map(|constant| constant.bits())
 }

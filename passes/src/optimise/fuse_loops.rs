@@ -1,11 +1,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Loop, MemoryId, Result, Rewrite, Rewriter, Scope, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{Kernel, Loop, Region, Result, Rewriter, Scope, Stmt, StmtId, Value, ValueMap};
 
-use super::loops::{has_loops, in_rounds};
+use crate::analysis::Effects;
+use crate::transform::{StmtRewrite, counted_loops, in_rounds};
 use crate::{Context, pass};
-
-/// Each loop that joins brings its accumulators along.
-const MAX_FUSED: usize = 8;
 
 pass! {
     /// Merges neighbouring reductions over one range that read the same memory, so that they share their work.
@@ -22,88 +20,122 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    in_rounds(kernel, |kernel| {
-        if !has_loops(kernel) {
+    let options = context.options();
+    in_rounds(kernel, options, |kernel| {
+        if counted_loops(kernel).len() < 2 {
             return Ok(None);
         }
-        let (scopes, mut groups) = (kernel.scopes(), Groups::default());
+        let scopes = kernel.scopes();
+        let mut fusion = Fusion::default();
         for region in kernel.regions() {
-            let mut group: Vec<Reduction> = Vec::new();
-            for &id in &region.stmts {
-                let next = Reduction::of(kernel, id);
-                if next.as_ref().is_some_and(|next| next.can_join(kernel, &group, &scopes)) {
-                    groups.members.entry(group[0].id).or_insert_with(|| vec![group[0].id]).push(id);
-                    groups.joined.insert(id);
-                } else {
-                    group.clear();
-                }
-                group.extend(next);
-            }
+            fusion.plan(kernel, &scopes, region, options.tuning.fuse_max_loops() as usize);
         }
-        context.count("loops fused", groups.joined.len() as u64);
-        (!groups.joined.is_empty()).then(|| kernel.rewrite(&groups)).transpose()
+        if fusion.followers.is_empty() {
+            return Ok(None);
+        }
+        context.count("loops fused", fusion.followers.len() as u64);
+        fusion.apply(kernel).map(Some)
     })
 }
 
 /// A loop that only loads.
 struct Reduction<'k> {
     id: StmtId,
-    each: &'k Loop,
-    reads: FxHashSet<MemoryId>,
+    for_loop: &'k Loop,
+    effects: Effects,
 }
 
 impl<'k> Reduction<'k> {
     fn of(kernel: &'k Kernel, id: StmtId) -> Option<Reduction<'k>> {
-        let Stmt::For(each) = &kernel[id] else { return None };
-        let inside = || kernel.walk(&each.body).map(|(_, stmt)| stmt);
-        let is_quiet = |stmt: &Stmt| matches!(stmt, Stmt::Load { atomic: false, .. } | Stmt::If { .. } | Stmt::For(_));
-        inside().all(is_quiet).then(|| Reduction { id, each, reads: inside().filter_map(Stmt::reads).collect() })
+        let Stmt::For(for_loop) = &kernel[id] else { return None };
+        let effects = Effects::of_stmt(kernel, id);
+        effects.only_loads().then_some(Reduction { id, for_loop, effects })
     }
 
-    fn can_join(&self, kernel: &Kernel, group: &[Reduction], scopes: &ValueMap<Scope>) -> bool {
-        let Some(first) = group.first().filter(|_| group.len() < MAX_FUSED) else { return false };
-        if (first.each.start, first.each.end) != (self.each.start, self.each.end)
-            || first.reads.is_disjoint(&self.reads)
-        {
+    /// Whether this can be fused with the reductions just before it, and would share loads with them.
+    fn can_join(&self, kernel: &Kernel, scopes: &ValueMap<Scope>, group: &[Reduction]) -> bool {
+        let Some(leader) = group.first() else { return false };
+        let has_same_range = (leader.for_loop.start, leader.for_loop.end) == (self.for_loop.start, self.for_loop.end);
+        let reads_same_memory = self.effects.read().any(|memory| leader.effects.reads(memory));
+        if !has_same_range || !reads_same_memory {
             return false;
         }
-        let inside = kernel.walk(&self.each.body).map(|(_, stmt)| stmt).chain([&kernel[self.id]]);
-        let used = inside.flat_map(|stmt| {
-            stmt.operands().into_iter().chain(stmt.regions().into_iter().flat_map(|inner| inner.yields.iter().copied()))
-        });
-        let (mut pending, mut seen): (Vec<Value>, FxHashSet<Value>) = (used.collect(), FxHashSet::default());
+        let needed = self.values_needed_beyond(kernel, scopes, scopes[leader.for_loop.index]);
+        group.iter().flat_map(|earlier| &earlier.for_loop.results).all(|result| !needed.contains(result))
+    }
+
+    /// The values that this loop needs, at any remove, and that are not available throughout `scope`.
+    fn values_needed_beyond(&self, kernel: &Kernel, scopes: &ValueMap<Scope>, scope: Scope) -> FxHashSet<Value> {
+        let mut pending = Vec::new();
+        let nested = kernel.walk(&self.for_loop.body).map(|(_, stmt)| stmt);
+        for stmt in nested.chain([&kernel[self.id]]) {
+            pending.extend(stmt.operands());
+            for region in stmt.regions() {
+                pending.extend(&region.yields);
+            }
+        }
+        let mut needed = FxHashSet::default();
         while let Some(value) = pending.pop() {
-            if !scopes[value].covers(scopes[first.each.index]) && seen.insert(value) {
+            if !scopes[value].covers(scope) && needed.insert(value) {
                 pending.extend(kernel[value].operands());
             }
         }
-        group.iter().flat_map(|earlier| &earlier.each.results).all(|result| !seen.contains(result))
+        needed
     }
 }
 
 #[derive(Default)]
-struct Groups {
-    /// The loops of each group, by its first.
-    members: FxHashMap<StmtId, Vec<StmtId>>,
-    joined: FxHashSet<StmtId>,
+struct Fusion<'k> {
+    /// The loops of each group, by the first of them, which leads it.
+    groups: FxHashMap<StmtId, Vec<&'k Loop>>,
+    /// The other loops of every group.
+    followers: FxHashSet<StmtId>,
 }
 
-impl Rewrite for Groups {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (old, b) = (rewriter.old, rewriter.new);
-        let as_loop = |&id: &StmtId| if let Stmt::For(each) = &old[id] { Some(each) } else { None };
-        let loops: Vec<&Loop> = self.members.get(&id).into_iter().flatten().filter_map(as_loop).collect();
-        let Some(first) = loops.first() else {
-            return if !self.joined.contains(&id) {
-                rewriter.copy(id);
+impl<'k> Fusion<'k> {
+    fn plan(&mut self, kernel: &'k Kernel, scopes: &ValueMap<Scope>, region: &Region, max_loops: usize) {
+        let mut group: Vec<Reduction> = Vec::new();
+        for &id in &region.stmts {
+            let Some(reduction) = Reduction::of(kernel, id) else {
+                group.clear();
+                continue;
             };
-        };
-        let index = rewriter.fresh(first.index);
-        loops.iter().for_each(|each| rewriter.bind(each.index, index));
-        let carried = loops.iter().flat_map(|each| each.carried.iter().zip(&each.initial));
-        let carried: Vec<_> = carried.map(|(&var, &initial)| (rewriter.fresh(var), rewriter.value(initial))).collect();
-        let body = b.region(|| loops.iter().flat_map(|each| rewriter.inline(&each.body)).collect());
-        let results = b.repeat(index, rewriter.value(first.start), rewriter.value(first.end), &carried, body);
-        rewriter.bind_all(&loops.iter().flat_map(|each| each.results.clone()).collect::<Vec<_>>(), &results);
+            if group.len() < max_loops && reduction.can_join(kernel, scopes, &group) {
+                let leader = &group[0];
+                self.groups.entry(leader.id).or_insert_with(|| vec![leader.for_loop]).push(reduction.for_loop);
+                self.followers.insert(id);
+            } else {
+                group.clear();
+            }
+            group.push(reduction);
+        }
+    }
+
+    fn fuse(&mut self, rewriter: &Rewriter, loops: &[&Loop]) {
+        let builder = rewriter.new;
+        let leader = loops[0];
+        let index = rewriter.fresh(leader.index);
+        let mut carried = Vec::new();
+        for for_loop in loops {
+            rewriter.bind(for_loop.index, index);
+            for (&variable, &initial) in for_loop.carried.iter().zip(&for_loop.initial) {
+                carried.push((rewriter.fresh(variable), rewriter.value(initial)));
+            }
+        }
+        let body = builder.region(|| loops.iter().flat_map(|for_loop| self.inline(rewriter, &for_loop.body)).collect());
+        let new_results =
+            builder.repeat(index, rewriter.value(leader.start), rewriter.value(leader.end), &carried, body);
+        let old_results: Vec<Value> = loops.iter().flat_map(|for_loop| &for_loop.results).copied().collect();
+        rewriter.bind_all(&old_results, &new_results);
+    }
+}
+
+impl StmtRewrite for Fusion<'_> {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        if let Some(loops) = self.groups.remove(&id) {
+            self.fuse(rewriter, &loops);
+        } else if !self.followers.contains(&id) {
+            self.copy(rewriter, id);
+        }
     }
 }

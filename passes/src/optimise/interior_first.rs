@@ -1,5 +1,7 @@
-use sylvite_ir::{Expr, Kernel, Region, Result, Rewrite, Rewriter, Stmt, StmtId, Value};
+use sylvite_ir::{Expr, Kernel, Region, Result, Rewriter, Stmt, StmtId, Value};
 
+use crate::analysis::UniformityInfo;
+use crate::transform::StmtRewrite;
 use crate::{Context, pass};
 
 pass! {
@@ -19,12 +21,16 @@ pass! {
 }
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
-    let is_nest = |stmt| Branch::of(stmt).is_some_and(|outer| outer.inner(kernel).is_some());
-    kernel.stmts().any(|(_, stmt)| is_nest(stmt)).then(|| kernel.rewrite(&InteriorFirst)).transpose()
+    let mut branches = kernel.stmts().filter_map(|(id, _)| Branch::of(kernel, id));
+    if !branches.any(|outer| outer.nested_branch(kernel).is_some()) {
+        return Ok(None);
+    }
+    Flattening { uniformity: UniformityInfo::of(kernel) }.apply(kernel).map(Some)
 }
 
 /// An `if` whose second arm does something.
 struct Branch<'k> {
+    id: StmtId,
     condition: Value,
     then: &'k Region,
     otherwise: &'k Region,
@@ -32,32 +38,64 @@ struct Branch<'k> {
 }
 
 impl<'k> Branch<'k> {
-    fn of(stmt: &'k Stmt) -> Option<Branch<'k>> {
-        let Stmt::If { condition, then, otherwise, results } = stmt else { return None };
-        (!otherwise.stmts.is_empty()).then_some(Branch { condition: *condition, then, otherwise, results })
+    fn of(kernel: &'k Kernel, id: StmtId) -> Option<Branch<'k>> {
+        let Stmt::If { condition, then, otherwise, results } = &kernel[id] else { return None };
+        (!otherwise.stmts.is_empty()).then_some(Branch { id, condition: *condition, then, otherwise, results })
     }
 
     /// The branch that is all of the first arm.
-    fn inner(&self, kernel: &'k Kernel) -> Option<Branch<'k>> {
+    fn nested_branch(&self, kernel: &'k Kernel) -> Option<Branch<'k>> {
         let [only] = self.then.stmts[..] else { return None };
-        Branch::of(&kernel[only]).filter(|inner| inner.results == self.then.yields)
+        Branch::of(kernel, only).filter(|inner| inner.results == self.then.yields)
     }
 }
 
-impl Rewrite for InteriorFirst {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let nest: Vec<Branch> =
-            std::iter::successors(Branch::of(&rewriter.old[id]), |it| it.inner(rewriter.old)).collect();
-        match &nest[..] {
-            [outermost, .., innermost] => rewriter.bind_all(outermost.results, &chain(rewriter, innermost.then, &nest)),
-            _ => rewriter.copy(id),
+struct Flattening {
+    uniformity: UniformityInfo,
+}
+
+impl StmtRewrite for Flattening {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let nest = self.nest_from(rewriter.old, id);
+        let [outermost, .., innermost] = &nest[..] else { return self.copy(rewriter, id) };
+        let results = self.test_innermost_first(rewriter, &nest, innermost.then);
+        rewriter.bind_all(outermost.results, &results);
+    }
+}
+
+impl Flattening {
+    /// The branches that nest from this statement inwards, as far as they may be flattened.
+    fn nest_from<'k>(&self, kernel: &'k Kernel, id: StmtId) -> Vec<Branch<'k>> {
+        let mut nest = Vec::new();
+        let mut steers_barrier = false;
+        let mut next = Branch::of(kernel, id);
+        while let Some(branch) = next {
+            // Flattening puts the outer branches' arms under this condition too.
+            if steers_barrier && !self.uniformity.is_block_uniform(branch.condition) {
+                break;
+            }
+            steers_barrier |= self.uniformity.decision_steers_barrier(branch.id);
+            next = branch.nested_branch(kernel);
+            nest.push(branch);
         }
+        nest
     }
-}
 
-/// Runs `first` if every condition of the nest holds, and otherwise the second arm of the outermost that fails.
-fn chain<'b>(rewriter: &Rewriter<'b>, first: &Region, nest: &[Branch]) -> Vec<Expr<'b>> {
-    let (b, Some((innermost, outer))) = (rewriter.new, nest.split_last()) else { return rewriter.inline(first) };
-    let all = nest.iter().fold(b.constant(true), |all, branch| all & rewriter.value(branch.condition));
-    b.branch(all, b.region(|| rewriter.inline(first)), b.region(|| chain(rewriter, innermost.otherwise, outer)))
+    /// Runs `interior` if every condition of the nest holds, and otherwise the second arm of the outermost that fails.
+    fn test_innermost_first<'b>(
+        &mut self,
+        rewriter: &Rewriter<'b>,
+        nest: &[Branch],
+        interior: &Region,
+    ) -> Vec<Expr<'b>> {
+        let Some((innermost, outer_branches)) = nest.split_last() else { return self.inline(rewriter, interior) };
+        let builder = rewriter.new;
+        let mut all_hold = builder.constant(true);
+        for branch in nest {
+            all_hold = all_hold & rewriter.value(branch.condition);
+        }
+        let then = builder.region(|| self.inline(rewriter, interior));
+        let otherwise = builder.region(|| self.test_innermost_first(rewriter, outer_branches, innermost.otherwise));
+        builder.branch(all_hold, then, otherwise)
+    }
 }

@@ -2,14 +2,11 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Node, Op, Result, Rewrite, Rewriter, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{Expr, Kernel, Node, Op, Result, Rewriter, Stmt, StmtId, Value, ValueMap};
 
-use super::loops::in_rounds;
-use crate::analysis::block_uniform;
+use crate::analysis::UniformityInfo;
+use crate::transform::{StmtRewrite, in_rounds};
 use crate::{Context, pass};
-
-/// A branch must be able to skip this many loads.
-const MIN_LOADS: usize = 2;
 
 pass! {
     /// Skips the loads that a select throws away, where a whole block chooses alike.
@@ -28,130 +25,182 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    in_rounds(kernel, |kernel| {
+    let options = context.options();
+    in_rounds(kernel, options, |kernel| {
         if !kernel.values().any(|value| matches!(kernel.op(value), Some((Op::Select, _)))) {
             return Ok(None);
         }
-        let plan = Plan::of(kernel);
-        context.count("loads made lazy", plan.lazy.len() as u64);
-        (!plan.lazy.is_empty()).then(|| kernel.rewrite(&plan)).transpose()
+        let mut plan = Plan::of(kernel, options.tuning.lazy_min_loads() as usize);
+        if plan.lazy_loads.is_empty() {
+            return Ok(None);
+        }
+        context.count("loads made lazy", plan.lazy_loads.len() as u64);
+        plan.apply(kernel).map(Some)
     })
 }
 
-/// A branch that could follow a run of loads: the last of those, and the condition.
-type Key = (StmtId, Value);
+/// A branch that could be put after a *run*: consecutive loads, none of which needs another's result.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct BranchSite {
+    end_of_run: StmtId,
+    condition: Value,
+}
 
 /// When a value is needed.
 #[derive(Clone, Copy, PartialEq)]
-enum Need {
+enum Demand {
     Never,
-    OnlyIf(Key, bool),
+    OnlyInArm { site: BranchSite, arm: bool },
     Always,
 }
 
-impl Need {
-    fn or(self, other: Need) -> Need {
-        if self == Need::Never || self == other { other } else { Need::Always }
+impl Demand {
+    fn add(&mut self, other: Demand) {
+        if *self == Demand::Never {
+            *self = other;
+        } else if other != Demand::Never && other != *self {
+            *self = Demand::Always;
+        }
     }
 }
 
+/// What would go into a branch. Both lists are in reverse program order.
 #[derive(Default)]
 struct Branch {
-    /// The selects that become its results, last first.
+    /// The selects that become its results.
     selects: Vec<Value>,
     /// The loads that move into it, each with its arm.
     loads: Vec<(StmtId, bool)>,
 }
 
 struct Plan {
-    after: FxHashMap<StmtId, (Value, Branch)>,
-    lazy: FxHashSet<StmtId>,
+    /// The condition and contents of the branch that follows each run.
+    branch_after: FxHashMap<StmtId, (Value, Branch)>,
+    lazy_loads: FxHashSet<StmtId>,
 }
 
 impl Plan {
-    fn of(kernel: &Kernel) -> Plan {
-        // Variables are numbered in program order.
-        let latest = kernel.derive(|value, known: &ValueMap<Option<Value>>| match &kernel[value] {
-            Node::Var => Some(value),
-            node => node.operands().iter().map(|&operand| known[operand]).max().flatten(),
-        });
-        let (loads, uniform) = (runs_of_loads(kernel, &latest), block_uniform(kernel));
-        let mut needs = kernel.value_map(Need::Never);
-        for (_, stmt) in kernel.stmts() {
-            let yields = stmt.regions().into_iter().flat_map(|region| region.yields.iter().copied());
-            stmt.operands().into_iter().chain(yields).for_each(|value| needs[value] = Need::Always);
-        }
-        let mut branches: IndexMap<Key, Branch, FxBuildHasher> = IndexMap::default();
-        for value in kernel.values().rev() {
-            let (need, load) = (needs[value], latest[value].and_then(|var| loads.get(&var)));
-            match (kernel.op(value), need, load) {
-                (Some((Op::Select, &[condition, then, otherwise])), Need::Always, Some(&(_, last)))
-                    if uniform[condition] =>
-                {
-                    branches.entry((last, condition)).or_default().selects.push(value);
-                    needs[condition] = Need::Always;
-                    needs[then] = needs[then].or(Need::OnlyIf((last, condition), true));
-                    needs[otherwise] = needs[otherwise].or(Need::OnlyIf((last, condition), false));
-                }
-                (None, Need::OnlyIf(key, arm), Some(&(id, last))) if key.0 == last => {
-                    branches[&key].loads.push((id, arm))
-                }
-                _ if need == Need::Never => {}
-                _ => kernel[value].operands().iter().for_each(|&operand| needs[operand] = needs[operand].or(need)),
+    fn of(kernel: &Kernel, min_loads: usize) -> Plan {
+        let mut branches = possible_branches(kernel);
+        branches.retain(|_, branch| branch.loads.len() >= min_loads);
+        // Each run gets the one branch that skips the most. The next round looks inside it.
+        branches.sort_by_cached_key(|_, branch| Reverse(branch.loads.len()));
+        let mut plan = Plan { branch_after: FxHashMap::default(), lazy_loads: FxHashSet::default() };
+        for (site, branch) in branches {
+            if !plan.branch_after.contains_key(&site.end_of_run) {
+                plan.lazy_loads.extend(branch.loads.iter().map(|&(load, _)| load));
+                plan.branch_after.insert(site.end_of_run, (site.condition, branch));
             }
         }
-        // One branch a run. The next round looks inside it.
-        branches.retain(|_, branch| branch.loads.len() >= MIN_LOADS);
-        branches.sort_by_cached_key(|_, branch| Reverse(branch.loads.len()));
-        let mut after = FxHashMap::default();
-        for ((last, condition), branch) in branches {
-            after.entry(last).or_insert((condition, branch));
-        }
-        let lazy = after.values().flat_map(|(_, branch)| &branch.loads).map(|&(id, _)| id).collect();
-        Plan { after, lazy }
+        plan
     }
 }
 
-/// For each loaded variable, its load, and the last of the run of independent loads that this is in.
-fn runs_of_loads(kernel: &Kernel, latest: &ValueMap<Option<Value>>) -> FxHashMap<Value, (StmtId, StmtId)> {
+/// Works backwards from the statements to find the loads that only one side of a uniform select needs.
+fn possible_branches(kernel: &Kernel) -> IndexMap<BranchSite, Branch, FxBuildHasher> {
+    let uniformity = UniformityInfo::of(kernel);
+    let latest_variable = latest_variables(kernel);
+    let loads = loads_in_runs(kernel, &latest_variable);
+
+    let mut demands = kernel.value_map(Demand::Never);
+    for (_, stmt) in kernel.stmts() {
+        let yields = stmt.regions().into_iter().flat_map(|region| region.yields.iter().copied());
+        for used in stmt.operands().into_iter().chain(yields) {
+            demands[used] = Demand::Always;
+        }
+    }
+
+    let mut branches: IndexMap<BranchSite, Branch, FxBuildHasher> = IndexMap::default();
+    for value in kernel.values().rev() {
+        let demand = demands[value];
+        // A branch can go no earlier than the last load that the value needs.
+        let latest_load = latest_variable[value].and_then(|variable| loads.get(&variable));
+        match (kernel.op(value), demand, latest_load) {
+            (Some((Op::Select, &[condition, then, otherwise])), Demand::Always, Some(load))
+                if uniformity.is_block_uniform(condition) =>
+            {
+                let site = BranchSite { end_of_run: load.end_of_run, condition };
+                branches.entry(site).or_default().selects.push(value);
+                demands[condition] = Demand::Always;
+                demands[then].add(Demand::OnlyInArm { site, arm: true });
+                demands[otherwise].add(Demand::OnlyInArm { site, arm: false });
+            }
+            (None, Demand::OnlyInArm { site, arm }, Some(load)) if load.end_of_run == site.end_of_run => {
+                branches[&site].loads.push((load.id, arm));
+            }
+            _ => {
+                for &operand in kernel[value].operands() {
+                    demands[operand].add(demand);
+                }
+            }
+        }
+    }
+    branches
+}
+
+/// For each value, the last-defined variable that it is computed from. Variables are numbered in program order.
+fn latest_variables(kernel: &Kernel) -> ValueMap<Option<Value>> {
+    kernel.derive(|value, known: &ValueMap<Option<Value>>| match &kernel[value] {
+        Node::Var => Some(value),
+        node => node.operands().iter().filter_map(|&operand| known[operand]).max(),
+    })
+}
+
+struct LoadInRun {
+    id: StmtId,
+    end_of_run: StmtId,
+}
+
+/// The plain loads, by their results.
+fn loads_in_runs(kernel: &Kernel, latest_variable: &ValueMap<Option<Value>>) -> FxHashMap<Value, LoadInRun> {
     let mut loads = FxHashMap::default();
+    let mut close_run = |run: &mut Vec<(Value, StmtId)>| {
+        if let Some(&(_, end_of_run)) = run.last() {
+            loads.extend(run.drain(..).map(|(result, id)| (result, LoadInRun { id, end_of_run })));
+        }
+    };
     for region in kernel.regions() {
         let mut run: Vec<(Value, StmtId)> = Vec::new();
-        let mut finish = |run: &mut Vec<(Value, StmtId)>| {
-            if let Some(&(_, last)) = run.last() {
-                loads.extend(run.drain(..).map(|(var, id)| (var, (id, last))));
-            }
-        };
         for &id in &region.stmts {
             let Stmt::Load { result, atomic: false, .. } = kernel[id] else {
-                finish(&mut run);
+                close_run(&mut run);
                 continue;
             };
-            if kernel[id].operands().iter().any(|&operand| latest[operand] >= run.first().map(|first| first.0)) {
-                finish(&mut run);
+            if let Some(&(first_result, _)) = run.first()
+                && kernel[id].operands().iter().any(|&operand| latest_variable[operand] >= Some(first_result))
+            {
+                close_run(&mut run);
             }
             run.push((result, id));
         }
-        finish(&mut run);
+        close_run(&mut run);
     }
     loads
 }
 
-impl Rewrite for Plan {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (old, b) = (rewriter.old, rewriter.new);
-        if !self.lazy.contains(&id) {
-            rewriter.copy(id);
+impl StmtRewrite for Plan {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        if !self.lazy_loads.contains(&id) {
+            self.copy(rewriter, id);
         }
-        let Some((condition, Branch { selects, loads })) = self.after.get(&id) else { return };
-        let fill = |arm: bool| {
-            loads.iter().rev().filter(|load| load.1 == arm).for_each(|&(load, _)| rewriter.copy(load));
-            for &select in selects.iter().rev() {
-                rewriter.bind(select, rewriter.value(old[select].operands()[if arm { 1 } else { 2 }]));
-            }
-            rewriter.values(selects)
-        };
-        let [then, otherwise] = [true, false].map(|arm| b.region(|| rewriter.scoped(|| fill(arm))));
-        rewriter.bind_all(selects, &b.branch(rewriter.value(*condition), then, otherwise));
+        let Some((condition, branch)) = self.branch_after.get(&id) else { return };
+        let builder = rewriter.new;
+        let then = builder.region(|| rewriter.scoped(|| build_arm(rewriter, branch, true)));
+        let otherwise = builder.region(|| rewriter.scoped(|| build_arm(rewriter, branch, false)));
+        rewriter.bind_all(&branch.selects, &builder.branch(rewriter.value(*condition), then, otherwise));
     }
+}
+
+/// Builds the loads of one arm, and returns what each select is there.
+fn build_arm<'b>(rewriter: &Rewriter<'b>, branch: &Branch, arm: bool) -> Vec<Expr<'b>> {
+    for &(load, load_arm) in branch.loads.iter().rev() {
+        if load_arm == arm {
+            rewriter.copy(load);
+        }
+    }
+    for &select in branch.selects.iter().rev() {
+        let chosen = rewriter.old[select].operands()[if arm { 1 } else { 2 }];
+        rewriter.bind(select, rewriter.value(chosen));
+    }
+    rewriter.values(&branch.selects)
 }

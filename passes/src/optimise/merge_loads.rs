@@ -1,9 +1,9 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, MemoryId, Place, Region, Result, Rewrite, Rewriter, Space, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{Kernel, MemoryId, Place, Region, Result, Rewriter, Space, Stmt, StmtId, Value, ValueMap};
 
-use super::loops::in_rounds;
-use crate::analysis::polynomials::{Polynomial, Polynomials};
+use crate::analysis::{Access, Affine, AffineForms, Effects, UniformityInfo};
+use crate::transform::{StmtRewrite, in_rounds};
 use crate::{Bindings, Context, pass};
 
 pass! {
@@ -25,101 +25,146 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if context.options().bindings == Bindings::Native {
+    let options = context.options();
+    if options.bindings == Bindings::Native {
         return Ok(None);
     }
-    in_rounds(kernel, |kernel| {
-        let (uses, mut polynomials) = (kernel.use_counts(), Polynomials::of(kernel));
-        let merge = |(id, stmt)| Some((id, Merge::of(kernel, &uses, &mut polynomials, stmt)?));
-        let merges = Merges(kernel.stmts().filter_map(merge).collect());
-        context.count("loads merged", merges.0.values().map(|merge| merge.loads.len() as u64).sum());
-        (!merges.0.is_empty()).then(|| kernel.rewrite(&merges)).transpose()
+    in_rounds(kernel, options, |kernel| {
+        let is_branch_with_results = |stmt: &Stmt| matches!(stmt, Stmt::If { results, .. } if !results.is_empty());
+        if !kernel.stmts().any(|(_, stmt)| is_branch_with_results(stmt)) {
+            return Ok(None);
+        }
+        let planner = Planner { kernel, use_counts: kernel.use_counts(), forms: AffineForms::of(kernel) };
+        let mut merges: FxHashMap<StmtId, Merge> =
+            kernel.stmts().filter_map(|(id, stmt)| Some((id, planner.merge_for(stmt)?))).collect();
+        if !merges.is_empty() {
+            // A uniform index may come to be computed from a base that is not.
+            let uniformity = UniformityInfo::of(kernel);
+            merges.retain(|_, merge| merge.loads.iter().all(|load| !uniformity.steers_barrier(load.result)));
+        }
+        if merges.is_empty() {
+            return Ok(None);
+        }
+        context.count("loads merged", merges.values().map(|merge| merge.loads.len() as u64).sum());
+        Merging { merges }.apply(kernel).map(Some)
     })
 }
 
-/// A result of the branch that is loaded after it.
-struct Merged {
+/// A result of the branch that is loaded after it, at a distance from one of the bases that the arms hand on.
+struct MergedLoad {
     result: Value,
     memory: MemoryId,
-    /// Which of the indices that are handed on it is near, and how far from that it is.
-    leader: usize,
-    distance: Polynomial,
+    base_position: usize,
+    distance: Affine,
 }
 
 #[derive(Default)]
 struct Merge {
-    loads: Vec<Merged>,
-    /// The indices that are handed on, in each arm, by the difference between the two.
-    leaders: IndexMap<(MemoryId, Polynomial), [Value; 2], FxBuildHasher>,
-    /// The loads that leave the arms, and the positions of the results that stay.
-    gone: FxHashSet<StmtId>,
-    kept: Vec<usize>,
+    loads: Vec<MergedLoad>,
+    /// The base index in each arm. Loads share a base if their indices differ between the arms by the same amount, so
+    /// that is the key.
+    bases: IndexMap<(MemoryId, Affine), [Value; 2], FxBuildHasher>,
+    /// The loads that leave the arms.
+    removed: FxHashSet<StmtId>,
+    /// The positions of the results that the arms still yield.
+    kept_positions: Vec<usize>,
 }
 
-impl Merge {
-    fn of(kernel: &Kernel, uses: &ValueMap<u32>, polynomials: &mut Polynomials, branch: &Stmt) -> Option<Merge> {
+struct Planner<'k> {
+    kernel: &'k Kernel,
+    use_counts: ValueMap<u32>,
+    forms: AffineForms<'k>,
+}
+
+impl<'k> Planner<'k> {
+    fn merge_for(&self, branch: &Stmt) -> Option<Merge> {
         let Stmt::If { then, otherwise, results, .. } = branch else { return None };
-        let (mut merge, [first, second]) =
-            (Merge::default(), [then, otherwise].map(|arm| last_loads(kernel, uses, arm)));
+        let first_loads = self.movable_loads(then);
+        let second_loads = self.movable_loads(otherwise);
+
         // Variables are numbered in program order, which the loads keep: neighbours find each other in the cache.
         let mut positions: Vec<usize> = (0..results.len()).collect();
         positions.sort_by_key(|&position| then.yields[position]);
+        let mut merge = Merge::default();
         for position in positions {
-            let pair = first.get(&then.yields[position]).zip(second.get(&otherwise.yields[position]));
-            let Some((&(a, here), &(b, there))) = pair.filter(|(a, b)| a.1.memory == b.1.memory) else {
-                merge.kept.push(position);
-                continue;
-            };
-            let (memory, index) = (here.memory, polynomials.get(here.index()));
-            let entry = merge.leaders.entry((memory, index.plus(&polynomials.get(there.index()), -1)));
-            let (leader, [leading, _]) = (entry.index(), *entry.or_insert([here.index(), there.index()]));
-            // It is the same polynomial in both arms, so its factors are defined outside them.
-            let distance = index.plus(&polynomials.get(leading), -1);
-            merge.loads.push(Merged { result: results[position], memory, leader, distance });
-            merge.gone.extend([a, b]);
+            match (first_loads.get(&then.yields[position]), second_loads.get(&otherwise.yields[position])) {
+                (Some(first), Some(second)) if first.place.memory == second.place.memory => {
+                    self.add_load(&mut merge, results[position], first, second);
+                }
+                _ => merge.kept_positions.push(position),
+            }
         }
         (!merge.loads.is_empty()).then_some(merge)
     }
+
+    fn add_load(&self, merge: &mut Merge, result: Value, first: &Access, second: &Access) {
+        let memory = first.place.memory;
+        let indices = [first.place.index(), second.place.index()];
+        let first_index = self.forms.get(indices[0]);
+        let difference_between_arms = first_index - self.forms.get(indices[1]);
+
+        let entry = merge.bases.entry((memory, difference_between_arms));
+        let base_position = entry.index();
+        let [first_base, _] = *entry.or_insert(indices);
+        // The distance has the same form in both arms, so its factors are defined outside them.
+        let distance = first_index - self.forms.get(first_base);
+        merge.loads.push(MergedLoad { result, memory, base_position, distance });
+        merge.removed.extend([first.stmt, second.stmt]);
+    }
+
+    /// The loads from buffers that an arm only yields, and after which it does nothing but load, by their results.
+    fn movable_loads(&self, arm: &Region) -> FxHashMap<Value, Access<'k>> {
+        let kernel = self.kernel;
+        let mut loads = FxHashMap::default();
+        for &id in arm.stmts.iter().rev() {
+            if !Effects::of_stmt(kernel, id).only_loads() {
+                break;
+            }
+            if let (Some(load), &[result]) = (Access::of(kernel, id), kernel[id].results()) {
+                let memory = &kernel[load.place.memory];
+                if memory.space == Space::Buffer && !memory.mixed && self.use_counts[result] == 1 {
+                    loads.insert(result, load);
+                }
+            }
+        }
+        loads
+    }
 }
 
-/// The loads from buffers that an arm only yields, and after which it changes no memory and passes no barrier.
-fn last_loads<'k>(kernel: &'k Kernel, uses: &ValueMap<u32>, arm: &Region) -> FxHashMap<Value, (StmtId, &'k Place)> {
-    let is_quiet = |stmt: &Stmt| stmt.writes().is_none() && !matches!(stmt, Stmt::Barrier(_));
-    let is_all_quiet = |id: &&StmtId| {
-        let inside = kernel[**id].regions().into_iter().flat_map(|region| kernel.walk(region));
-        is_quiet(&kernel[**id]) && inside.map(|(_, stmt)| stmt).all(is_quiet)
-    };
-    let only_yielded = |&id: &StmtId| match &kernel[id] {
-        Stmt::Load { result, place, atomic: false } if uses[*result] == 1 => {
-            let memory = &kernel[place.memory];
-            (memory.space == Space::Buffer && !memory.mixed).then_some((*result, (id, place)))
-        }
-        _ => None,
-    };
-    arm.stmts.iter().rev().take_while(is_all_quiet).filter_map(only_yielded).collect()
+struct Merging {
+    merges: FxHashMap<StmtId, Merge>,
 }
 
-struct Merges(FxHashMap<StmtId, Merge>);
+impl StmtRewrite for Merging {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let (old, builder) = (rewriter.old, rewriter.new);
+        let (Stmt::If { condition, then, otherwise, results }, Some(merge)) = (&old[id], self.merges.remove(&id))
+        else {
+            return self.copy(rewriter, id);
+        };
+        let condition = rewriter.value(*condition);
+        let first_arm = self.arm_without_loads(rewriter, &merge, then, 0);
+        let second_arm = self.arm_without_loads(rewriter, &merge, otherwise, 1);
+        let new_results = builder.branch(condition, first_arm, second_arm);
 
-impl Rewrite for Merges {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (old, b) = (rewriter.old, rewriter.new);
-        let (Stmt::If { condition, then, otherwise, results }, Some(merge)) = (&old[id], self.0.get(&id)) else {
-            return rewriter.copy(id);
-        };
-        let arm = |region: &Region, side: usize| {
-            let mut rest = region.clone();
-            rest.stmts.retain(|id| !merge.gone.contains(id));
-            let kept = merge.kept.iter().map(|&position| region.yields[position]);
-            rest.yields = kept.chain(merge.leaders.values().map(|indices| indices[side])).collect();
-            b.region(|| rewriter.inline(&rest))
-        };
-        let handed_on = b.branch(rewriter.value(*condition), arm(then, 0), arm(otherwise, 1));
-        let (kept, leaders) = handed_on.split_at(merge.kept.len());
-        merge.kept.iter().zip(kept).for_each(|(&position, &value)| rewriter.bind(results[position], value));
-        for Merged { result, memory, leader, distance } in &merge.loads {
-            let index = distance.added_to(leaders[*leader], |factor| rewriter.value(factor));
-            rewriter.bind(*result, b.load(Place::new(*memory, index), old.ty(*result).scalar));
+        let (kept, bases) = new_results.split_at(merge.kept_positions.len());
+        for (&position, &value) in merge.kept_positions.iter().zip(kept) {
+            rewriter.bind(results[position], value);
         }
+        for load in &merge.loads {
+            let index = load.distance.build_onto(bases[load.base_position], |factor| rewriter.value(factor));
+            rewriter.bind(load.result, builder.load(Place::new(load.memory, index), old.ty(load.result).scalar));
+        }
+    }
+}
+
+impl Merging {
+    /// An arm that yields the results which stay, and then its bases.
+    fn arm_without_loads(&mut self, rewriter: &Rewriter, merge: &Merge, arm: &Region, arm_number: usize) -> Region {
+        let mut rest = arm.clone();
+        rest.stmts.retain(|id| !merge.removed.contains(id));
+        rest.yields = merge.kept_positions.iter().map(|&position| arm.yields[position]).collect();
+        rest.yields.extend(merge.bases.values().map(|bases| bases[arm_number]));
+        rewriter.new.region(|| self.inline(rewriter, &rest))
     }
 }

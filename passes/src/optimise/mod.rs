@@ -16,5 +16,3 @@ pub mod promote_arrays;
 pub mod reuse_loads;
 pub mod stage_loads;
 pub mod unroll;
-
-mod loops;

@@ -1,8 +1,10 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Expr, Kernel, Loop, MemoryId, Region, Result, Rewriter, Space, Stmt, StmtId};
+use sylvite_ir::{Expr, Kernel, Loop, MemoryId, Place, Region, Result, Rewriter, Space, Stmt, StmtId, Value};
 
+use crate::analysis::accesses;
+use crate::transform::StmtRewrite;
 use crate::{Context, pass};
 
 pass! {
@@ -23,87 +25,136 @@ pass! {
 }
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
-    let private = kernel.memories().filter(|(_, memory)| memory.space == Space::Private);
-    let mut arrays: FxHashSet<MemoryId> = private.map(|(id, _)| id).collect();
-    for place in kernel.stmts().filter_map(|(_, stmt)| stmt.place()) {
-        if kernel.constant(place.index()).is_none() {
-            arrays.remove(&place.memory);
-        }
-    }
+    let arrays = promotable_arrays(kernel);
     if arrays.is_empty() {
         return Ok(None);
     }
-    let promote = |rewriter: &Rewriter| {
-        Promotion { rewriter, arrays: &arrays, contents: FxHashMap::default() }.region(kernel.body());
-    };
-    kernel.rewrite_body(promote).map(Some)
+    Promotion { arrays, contents: FxHashMap::default() }.apply(kernel).map(Some)
 }
 
-/// An element of an array.
-type Cell = (MemoryId, i128);
-
-struct Promotion<'r, 'b> {
-    rewriter: &'r Rewriter<'b>,
-    arrays: &'r FxHashSet<MemoryId>,
-    contents: FxHashMap<Cell, Expr<'b>>,
+fn promotable_arrays(kernel: &Kernel) -> FxHashSet<MemoryId> {
+    let private = kernel.memories().filter(|(_, memory)| memory.space == Space::Private);
+    let mut arrays: FxHashSet<MemoryId> = private.map(|(id, _)| id).collect();
+    if arrays.is_empty() {
+        return arrays;
+    }
+    for (id, stmt) in kernel.stmts() {
+        match stmt {
+            Stmt::Load { place, .. } | Stmt::Store { place, .. } if kernel.constant(place.index()).is_some() => {}
+            Stmt::If { .. } | Stmt::For(_) => {}
+            // Values are threaded through branches and counted loops alone.
+            _ => {
+                for access in accesses(kernel, &[id]) {
+                    arrays.remove(&access.place.memory);
+                }
+            }
+        }
+    }
+    arrays
 }
 
-impl<'b> Promotion<'_, 'b> {
-    fn cell(&self, stmt: &Stmt) -> Option<Cell> {
-        let place = stmt.place().filter(|place| self.arrays.contains(&place.memory))?;
-        Some((place.memory, self.rewriter.old.as_int(place.index())?))
+/// An array and an index into it.
+type Element = (MemoryId, i128);
+
+/// The construction of SSA form. Each branch or loop gains a result for each element that is stored inside it.
+struct Promotion {
+    arrays: FxHashSet<MemoryId>,
+    /// The new value that each element has at the statement that is being rewritten.
+    contents: FxHashMap<Element, Value>,
+}
+
+impl StmtRewrite for Promotion {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let stmt = &rewriter.old[id];
+        let element = stmt.place().and_then(|place| self.element_at(rewriter.old, place));
+        match (stmt, element) {
+            (Stmt::Load { result, .. }, Some(element)) => rewriter.bind(*result, self.read(rewriter, element)),
+            (Stmt::Store { value, .. }, Some(element)) => self.write(rewriter, &[element], &[rewriter.value(*value)]),
+            (Stmt::If { .. } | Stmt::For(_), _) => self.thread_through(rewriter, id),
+            _ => self.copy(rewriter, id),
+        }
+    }
+}
+
+impl Promotion {
+    fn element_at(&self, kernel: &Kernel, place: &Place) -> Option<Element> {
+        let index = kernel.as_int(place.index())?;
+        self.arrays.contains(&place.memory).then_some((place.memory, index))
     }
 
-    /// What nothing has written is undefined, so zero will do.
-    fn read(&self, cell: Cell) -> Expr<'b> {
-        let Rewriter { old, new, .. } = self.rewriter;
-        self.contents.get(&cell).copied().unwrap_or_else(|| new.int(old[cell.0].element, 0))
-    }
-
-    fn write(&mut self, cells: &[Cell], values: &[Expr<'b>]) {
-        for (&cell, &value) in cells.iter().zip(values) {
-            self.contents.insert(cell, value.named(self.rewriter.old[cell.0].name.as_str()));
+    fn read<'b>(&self, rewriter: &Rewriter<'b>, element: Element) -> Expr<'b> {
+        match self.contents.get(&element) {
+            Some(&value) => rewriter.new.expr(value),
+            // What nothing has written is undefined, so zero will do.
+            None => rewriter.new.int(rewriter.old[element.0].element, 0),
         }
     }
 
-    fn region(&mut self, region: &Region) -> Vec<Expr<'b>> {
-        self.rewriter.each_stmt(region, |id| self.stmt(id))
+    fn write(&mut self, rewriter: &Rewriter, elements: &[Element], values: &[Expr]) {
+        for (&element, value) in elements.iter().zip(values) {
+            let named = value.named(rewriter.old[element.0].name.as_str());
+            self.contents.insert(element, named.value());
+        }
     }
 
-    /// A region that starts with `entry` in `cells`, and yields their contents after its own results.
-    fn threaded(&mut self, region: &Region, cells: &[Cell], entry: &[Expr<'b>]) -> Region {
-        self.write(cells, entry);
-        self.rewriter.new.region(|| {
-            let own = self.region(region);
-            own.into_iter().chain(cells.iter().map(|&cell| self.read(cell))).collect()
-        })
-    }
+    /// Rebuilds a branch or a loop with further results for the elements that are stored inside it.
+    fn thread_through(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let (old, builder) = (rewriter.old, rewriter.new);
+        let mut stored = BTreeSet::new();
+        for store in accesses(old, &[id]).filter(|access| access.writes) {
+            stored.extend(self.element_at(old, store.place));
+        }
+        let stored = Vec::from_iter(stored);
+        let values_before: Vec<Expr> = stored.iter().map(|&element| self.read(rewriter, element)).collect();
 
-    fn stmt(&mut self, id: StmtId) {
-        let rewriter = self.rewriter;
-        let (old, b, stmt) = (rewriter.old, rewriter.new, &rewriter.old[id]);
-        let inside = stmt.regions().into_iter().flat_map(|region| old.walk(region));
-        let stored = inside.filter(|(_, inner)| inner.writes().is_some()).filter_map(|(_, inner)| self.cell(inner));
-        let cells = Vec::from_iter(stored.collect::<BTreeSet<Cell>>());
-        let before: Vec<Expr> = cells.iter().map(|&cell| self.read(cell)).collect();
-        let results = match (stmt, self.cell(stmt)) {
-            (Stmt::Load { .. }, Some(cell)) => vec![self.read(cell)],
-            (Stmt::Store { value, .. }, Some(cell)) => return self.write(&[cell], &[rewriter.value(*value)]),
-            (Stmt::If { condition, then, otherwise, .. }, _) => {
-                let [then, otherwise] = [then, otherwise].map(|arm| self.threaded(arm, &cells, &before));
-                b.branch(rewriter.value(*condition), then, otherwise)
+        let results = match &old[id] {
+            Stmt::If { condition, then, otherwise, .. } => {
+                let then = self.region_yielding(rewriter, then, &stored, &values_before);
+                let otherwise = self.region_yielding(rewriter, otherwise, &stored, &values_before);
+                builder.branch(rewriter.value(*condition), then, otherwise)
             }
-            (Stmt::For(Loop { index, start, end, carried, initial, body, .. }), _) => {
-                let (index, start, end) = (rewriter.fresh(*index), rewriter.value(*start), rewriter.value(*end));
-                let added: Vec<Expr> = before.iter().map(|value| b.var(value.ty())).collect();
-                let vars = carried.iter().map(|&var| rewriter.fresh(var)).chain(added.iter().copied());
-                let pairs: Vec<_> = vars.zip(rewriter.values(initial).into_iter().chain(before)).collect();
-                b.repeat(index, start, end, &pairs, self.threaded(body, &cells, &added))
-            }
-            _ => return rewriter.copy(id),
+            Stmt::For(for_loop) => self.loop_carrying(rewriter, for_loop, &stored, &values_before),
+            _ => return self.copy(rewriter, id),
         };
-        let (own, after) = results.split_at(stmt.results().len());
-        rewriter.bind_all(stmt.results(), own);
-        self.write(&cells, after);
+        let (own_results, values_after) = results.split_at(old[id].results().len());
+        rewriter.bind_all(old[id].results(), own_results);
+        self.write(rewriter, &stored, values_after);
+    }
+
+    fn loop_carrying<'b>(
+        &mut self,
+        rewriter: &Rewriter<'b>,
+        for_loop: &Loop,
+        elements: &[Element],
+        values_before: &[Expr<'b>],
+    ) -> Vec<Expr<'b>> {
+        let builder = rewriter.new;
+        let index = rewriter.fresh(for_loop.index);
+        let start = rewriter.value(for_loop.start);
+        let end = rewriter.value(for_loop.end);
+        let mut carried = Vec::new();
+        for (&variable, &initial) in for_loop.carried.iter().zip(&for_loop.initial) {
+            carried.push((rewriter.fresh(variable), rewriter.value(initial)));
+        }
+        let element_variables: Vec<Expr> = values_before.iter().map(|value| builder.var(value.ty())).collect();
+        carried.extend(element_variables.iter().copied().zip(values_before.iter().copied()));
+        let body = self.region_yielding(rewriter, &for_loop.body, elements, &element_variables);
+        builder.repeat(index, start, end, &carried, body)
+    }
+
+    /// A region that starts with `on_entry` in `elements`, and yields their contents after its own results.
+    fn region_yielding(
+        &mut self,
+        rewriter: &Rewriter,
+        region: &Region,
+        elements: &[Element],
+        on_entry: &[Expr],
+    ) -> Region {
+        self.write(rewriter, elements, on_entry);
+        rewriter.new.region(|| {
+            let mut yields = self.inline(rewriter, region);
+            yields.extend(elements.iter().map(|&element| self.read(rewriter, element)));
+            yields
+        })
     }
 }

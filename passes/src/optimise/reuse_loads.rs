@@ -1,8 +1,8 @@
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Kernel, Region, Result, Rewrite, Rewriter, Space, Stmt, StmtId, Value};
+use sylvite_ir::{Kernel, MemoryId, Region, Result, Rewriter, Stmt, StmtId, Value};
 
-use super::loops::in_rounds;
-use crate::analysis::addresses::{Address, Addresses, Storage};
+use crate::analysis::{Access, Address, AliasClass, Aliasing, Effects, UniformityInfo};
+use crate::transform::{StmtRewrite, in_rounds};
 use crate::{Context, pass};
 
 pass! {
@@ -24,139 +24,198 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    in_rounds(kernel, |kernel| {
-        let addresses = Addresses::of(kernel, context.options().may_alias);
-        let mut histories: FxHashMap<Storage, History> = FxHashMap::default();
-        for memory in kernel.stmts().filter_map(|(_, stmt)| stmt.writes()) {
-            histories.entry(addresses.storage(memory)).or_default().is_public = kernel[memory].space != Space::Private;
+    let options = context.options();
+    in_rounds(kernel, options, |kernel| {
+        let mut search = Search {
+            kernel,
+            aliasing: Aliasing::of(kernel, options),
+            now: 0,
+            last_barrier: 0,
+            histories: FxHashMap::default(),
+            available: FxHashMap::default(),
+            redundant: Redundant::default(),
+        };
+        search.visit_region(kernel.body());
+        let mut redundant = search.redundant;
+        redundant.keep_loads_that_steer_barriers(kernel);
+        if redundant.accesses.is_empty() {
+            return Ok(None);
         }
-        let (known, needless) = Default::default();
-        let mut walk = Walk { kernel, addresses, now: 0, last_barrier: 0, histories, known, needless };
-        walk.region(kernel.body());
-        let needless = Needless(walk.needless);
-        context.count("accesses removed", needless.0.len() as u64);
-        (!needless.0.is_empty()).then(|| kernel.rewrite(&needless)).transpose()
+        context.count("accesses removed", redundant.accesses.len() as u64);
+        redundant.apply(kernel).map(Some)
     })
 }
 
-/// When things last happened to some storage. Comparing times forgets any number of elements at once.
+/// A statement's number in program order. Comparing times forgets any number of elements at once.
+type Time = u64;
+
+/// When things last happened to the memories of an alias class.
 #[derive(Default)]
 struct History {
-    /// Whether other threads write it.
-    is_public: bool,
-    read: u64,
-    written: u64,
-    /// One of the latest run of stores that are all a constant distance apart, and the last write before that run.
-    run: Option<(Address, u64)>,
+    last_read: Time,
+    last_write: Time,
+    latest_stores: Option<StoreRun>,
 }
 
-/// What an element held at some time, and the store that put it there.
-struct Known {
+/// Consecutive stores that are all a constant distance apart, so that each changes only the element that it names.
+struct StoreRun {
+    first_address: Address,
+    last_write_before: Time,
+}
+
+/// What an element held at some time.
+struct Available {
     value: Value,
-    time: u64,
+    time: Time,
+    /// The store that put it there, unless it was loaded.
     store: Option<StmtId>,
 }
 
-struct Walk<'k> {
+/// A walk in program order that tracks the contents of memory, as in the classic analysis of available expressions.
+struct Search<'k> {
     kernel: &'k Kernel,
-    addresses: Addresses<'k>,
-    now: u64,
-    last_barrier: u64,
-    histories: FxHashMap<Storage, History>,
-    known: FxHashMap<Address, Known>,
-    needless: FxHashMap<StmtId, Option<Value>>,
+    aliasing: Aliasing<'k>,
+    now: Time,
+    last_barrier: Time,
+    histories: FxHashMap<AliasClass, History>,
+    available: FxHashMap<Address, Available>,
+    redundant: Redundant,
 }
 
-impl Walk<'_> {
-    fn region(&mut self, region: &Region) {
-        let (kernel, entered, mut learnt) = (self.kernel, self.now, Vec::new());
+impl Search<'_> {
+    fn visit_region(&mut self, region: &Region) {
+        let region_start = self.now;
+        let mut learnt = Vec::new();
         for &id in &region.stmts {
             self.now += 1;
-            let stmt = &kernel[id];
-            let address = stmt.place().and_then(|place| self.addresses.get(place));
-            let (address, value, store) = match (stmt, address) {
-                (&Stmt::Load { result, atomic: false, .. }, Some(address)) => {
-                    if let Some(value) = self.contents(&address) {
-                        self.needless.insert(id, Some(value));
-                        continue;
-                    }
-                    self.forget(stmt);
-                    (address, result, None)
-                }
-                (&Stmt::Store { value, .. }, Some(address)) if self.addresses.keeps_stores(address.memory) => {
-                    self.overwrite(&address, entered);
-                    (address, value, Some(id))
-                }
-                (Stmt::For(each), _) => {
-                    // A later iteration starts after all that the body does.
-                    kernel.walk(&each.body).for_each(|(_, inner)| self.forget(inner));
-                    self.region(&each.body);
-                    continue;
-                }
-                _ => {
-                    self.forget(stmt);
-                    stmt.regions().into_iter().for_each(|inner| self.region(inner));
-                    continue;
-                }
-            };
-            self.known.insert(address.clone(), Known { value, time: self.now, store });
-            learnt.push(address);
+            if let Some((address, available)) = self.visit_stmt(id, region_start) {
+                self.available.insert(address.clone(), available);
+                learnt.push(address);
+            }
         }
-        learnt.iter().for_each(|address| _ = self.known.remove(address));
+        // The values of a region go out of scope with it.
+        for address in &learnt {
+            self.available.remove(address);
+        }
     }
 
-    fn history(&mut self, memory: sylvite_ir::MemoryId) -> &mut History {
-        self.histories.entry(self.addresses.storage(memory)).or_default()
+    /// Notes what a statement does, and returns what it shows an element to hold.
+    fn visit_stmt(&mut self, id: StmtId, region_start: Time) -> Option<(Address, Available)> {
+        let stmt = &self.kernel[id];
+        let plain_access = Access::of(self.kernel, id).filter(|access| !access.is_atomic);
+        match (stmt, plain_access.and_then(|access| self.aliasing.address(access.place))) {
+            (&Stmt::Load { result, .. }, Some(address)) => {
+                if let Some(value) = self.contents(&address) {
+                    self.redundant.accesses.insert(id, Some(value));
+                    return None;
+                }
+                self.history(address.memory).last_read = self.now;
+                Some((address, Available { value: result, time: self.now, store: None }))
+            }
+            (&Stmt::Store { value, .. }, Some(address)) if self.aliasing.loads_what_was_stored(address.memory) => {
+                self.note_store(&address, region_start);
+                Some((address, Available { value, time: self.now, store: Some(id) }))
+            }
+            _ => {
+                // The effects of a branch are met inside it, but an iteration starts after all that the body does.
+                if !matches!(stmt, Stmt::If { .. }) {
+                    self.note_effects(&Effects::of_stmt(self.kernel, id));
+                }
+                for inner in stmt.regions() {
+                    self.visit_region(inner);
+                }
+                None
+            }
+        }
     }
 
+    fn history(&mut self, memory: MemoryId) -> &mut History {
+        self.histories.entry(self.aliasing.class_of(memory)).or_default()
+    }
+
+    /// What an element holds now, if that is known.
     fn contents(&mut self, address: &Address) -> Option<Value> {
-        let last_barrier = self.last_barrier;
         let history = self.history(address.memory);
-        let by_stores = match &history.run {
-            Some((run, before)) if run.is_beside(address) => *before,
-            _ => history.written,
+        let mut last_unknown_change = match &history.latest_stores {
+            Some(run) if address.offset_from(&run.first_address).is_some() => run.last_write_before,
+            _ => history.last_write,
         };
-        let changed = by_stores.max(if history.is_public { last_barrier } else { 0 });
-        self.known.get(address).filter(|known| known.time > changed).map(|known| known.value)
-    }
-
-    /// Notes a store in a region that was entered at `entered`.
-    fn overwrite(&mut self, address: &Address, entered: u64) {
-        let (now, last_barrier) = (self.now, self.last_barrier);
-        let history = self.history(address.memory);
-        if !history.run.as_ref().is_some_and(|(run, _)| run.is_beside(address)) {
-            history.run = Some((address.clone(), history.written));
+        if self.aliasing.changes_at_barriers(address.memory) {
+            last_unknown_change = last_unknown_change.max(self.last_barrier);
         }
-        history.written = now;
-        let last_seen = history.read.max(last_barrier).max(entered);
-        let unseen = self.known.get(address).filter(|known| known.time > last_seen).and_then(|known| known.store);
-        self.needless.extend(unseen.map(|store| (store, None)));
+        let available = self.available.get(address)?;
+        (available.time > last_unknown_change).then_some(available.value)
     }
 
-    /// Notes a statement's effects without looking at where exactly they are.
-    fn forget(&mut self, stmt: &Stmt) {
+    /// Notes a store, which makes an earlier one to its element dead if nothing can have seen that.
+    fn note_store(&mut self, address: &Address, region_start: Time) {
         let now = self.now;
-        if let Stmt::Barrier(_) = stmt {
+        let history = self.history(address.memory);
+        let joins_run =
+            history.latest_stores.as_ref().is_some_and(|run| address.offset_from(&run.first_address).is_some());
+        if !joins_run {
+            history.latest_stores =
+                Some(StoreRun { first_address: address.clone(), last_write_before: history.last_write });
+        }
+        history.last_write = now;
+
+        // A store from before this region is still needed on the paths that miss the region.
+        let last_chance_to_see = history.last_read.max(self.last_barrier).max(region_start);
+        if let Some(&Available { store: Some(earlier), time, .. }) = self.available.get(address)
+            && time > last_chance_to_see
+        {
+            self.redundant.accesses.insert(earlier, None);
+        }
+    }
+
+    /// Notes effects without looking at where exactly they are.
+    fn note_effects(&mut self, effects: &Effects) {
+        let now = self.now;
+        if effects.synchronises() {
             self.last_barrier = now;
         }
-        if let Some(memory) = stmt.reads() {
-            self.history(memory).read = now;
+        for memory in effects.read() {
+            self.history(memory).last_read = now;
         }
-        if let Some(memory) = stmt.writes() {
+        for memory in effects.written() {
             let history = self.history(memory);
-            (history.written, history.run) = (now, None);
+            history.last_write = now;
+            history.latest_stores = None;
         }
     }
 }
 
-/// The accesses to remove, each load with the value that it would give.
-struct Needless(FxHashMap<StmtId, Option<Value>>);
+#[derive(Default)]
+struct Redundant {
+    /// The accesses to remove, each load with the value that it would give.
+    accesses: FxHashMap<StmtId, Option<Value>>,
+}
 
-impl Rewrite for Needless {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        match self.0.get(&id) {
-            Some(value) => rewriter.bind_all(rewriter.old[id].results(), &rewriter.values(value.as_slice())),
-            None => rewriter.copy(id),
+impl Redundant {
+    /// What a thread has stored may look less uniform than the element that it was stored to. If a barrier depends on
+    /// such a load, the load stays, and so does every store, since the search took the load for gone.
+    fn keep_loads_that_steer_barriers(&mut self, kernel: &Kernel) {
+        if self.accesses.is_empty() || !Effects::of_region(kernel, kernel.body()).synchronises() {
+            return;
+        }
+        let uniformity = UniformityInfo::of(kernel);
+        let count_before = self.accesses.len();
+        self.accesses.retain(|&id, replacement| match (kernel[id].results(), *replacement) {
+            (&[result], Some(value)) => !uniformity.steers_barrier(result) || uniformity.is_block_uniform(value),
+            _ => true,
+        });
+        if self.accesses.len() < count_before {
+            self.accesses.retain(|_, replacement| replacement.is_some());
+        }
+    }
+}
+
+impl StmtRewrite for Redundant {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        match (self.accesses.get(&id), rewriter.old[id].results()) {
+            (Some(&Some(value)), &[result]) => rewriter.bind(result, rewriter.value(value)),
+            (Some(_), _) => {}
+            (None, _) => self.copy(rewriter, id),
         }
     }
 }

@@ -1,14 +1,9 @@
-use rustc_hash::FxHashSet;
-use sylvite_ir::{
-    Kernel, MemoryId, Node, Region, Result, Rewrite, Rewriter, Schedule, Size, Slot, Space, Stmt, StmtId, ValueMap,
-};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sylvite_ir::{Kernel, Loop, MemoryId, Node, Region, Result, Rewriter, Size, Space, Stmt, StmtId, ValueMap};
 
-use super::loops::{has_loops, iteration, trip_count};
+use crate::analysis::{CodeSize, accesses};
+use crate::transform::{StmtRewrite, counted_loops, trip_count};
 use crate::{Context, pass};
-
-/// The longest array worth holding in registers, and the most operations that a loop may unroll to.
-const MAX_ELEMENTS: u32 = 64;
-const MAX_SIZE: u64 = 1024;
 
 pass! {
     /// Unrolls the short loops that keep a private array from becoming values.
@@ -28,77 +23,112 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    if !has_loops(kernel) {
+    let tuning = &context.options().tuning;
+    let loops = counted_loops(kernel);
+    if loops.is_empty() {
         return Ok(None);
     }
-    let wanted = indices_into_small_arrays(kernel);
-    if !kernel.values().any(|value| wanted[value] && kernel[value] == Node::Var) {
+    let feeds_index = feeds_index_of_small_array(kernel, &loops, tuning.unroll_max_elements());
+    if !loops.iter().any(|(_, for_loop)| feeds_index[for_loop.index]) {
         return Ok(None);
     }
-    let mut chosen = Chosen(FxHashSet::default());
-    chosen.choose(kernel, kernel.body(), &wanted, &Schedule::of(kernel));
-    context.count("loops unrolled", chosen.0.len() as u64);
-    (!chosen.0.is_empty()).then(|| kernel.rewrite(&chosen)).transpose()
+    let planner =
+        Planner { kernel, feeds_index, sizes: CodeSize::of(kernel), max_size: tuning.unroll_max_size().into() };
+    let mut unrolling = Unrolling::default();
+    planner.choose(kernel.body(), &mut unrolling);
+    if unrolling.trip_counts.is_empty() {
+        return Ok(None);
+    }
+    context.count("loops unrolled", unrolling.trip_counts.len() as u64);
+    unrolling.apply(kernel).map(Some)
 }
 
-/// The values that go into the indices of those small arrays whose every index unrolling would make a constant.
-fn indices_into_small_arrays(kernel: &Kernel) -> ValueMap<bool> {
-    let mut counted = kernel.value_map(false);
-    for (_, stmt) in kernel.stmts() {
-        if let Stmt::For(each) = stmt {
-            counted[each.index] = trip_count(kernel, each).is_some();
+/// The values that go into the indices of those small private arrays whose every index unrolling would make a constant.
+fn feeds_index_of_small_array(kernel: &Kernel, loops: &[(StmtId, &Loop)], max_elements: u32) -> ValueMap<bool> {
+    let mut becomes_constant = kernel.value_map(false);
+    for (_, for_loop) in loops {
+        becomes_constant[for_loop.index] = trip_count(kernel, for_loop).is_some();
+    }
+    for value in kernel.values() {
+        match &kernel[value] {
+            Node::Const(_) => becomes_constant[value] = true,
+            Node::Op(_, operands) => {
+                becomes_constant[value] = operands.iter().all(|&operand| becomes_constant[operand])
+            }
+            _ => {}
         }
     }
-    let foldable = kernel.derive(|value, known| match &kernel[value] {
-        Node::Op(_, operands) => operands.iter().all(|&operand| known[operand]),
-        node => counted[value] || matches!(node, Node::Const(_)),
-    });
-    let places = || kernel.stmts().filter_map(|(_, stmt)| stmt.place());
-    let irregular: FxHashSet<MemoryId> =
-        places().filter(|place| !foldable[place.index()]).map(|place| place.memory).collect();
-    let mut wanted = kernel.value_map(false);
-    for place in places().filter(|place| !irregular.contains(&place.memory)) {
-        let memory = &kernel[place.memory];
-        wanted[place.index()] |= memory.space == Space::Private && matches!(memory.size, Size::Fixed(..=MAX_ELEMENTS));
+
+    let mut arrays: FxHashSet<MemoryId> = FxHashSet::default();
+    for (id, memory) in kernel.memories() {
+        if memory.space == Space::Private && matches!(memory.size, Size::Fixed(length) if length <= max_elements) {
+            arrays.insert(id);
+        }
+    }
+    let places: Vec<_> = accesses(kernel, &kernel.body().stmts).map(|access| access.place).collect();
+    for place in places.iter().filter(|place| !becomes_constant[place.index()]) {
+        arrays.remove(&place.memory);
+    }
+
+    let mut feeds_index = kernel.value_map(false);
+    for place in places.iter().filter(|place| arrays.contains(&place.memory)) {
+        feeds_index[place.index()] = true;
     }
     for value in kernel.values().rev() {
-        kernel[value].operands().iter().for_each(|&operand| wanted[operand] |= wanted[value]);
-    }
-    wanted
-}
-
-struct Chosen(FxHashSet<StmtId>);
-
-impl Chosen {
-    /// Chooses inner loops first, and returns the region's size once they are unrolled.
-    fn choose(&mut self, kernel: &Kernel, region: &Region, wanted: &ValueMap<bool>, schedule: &Schedule) -> u64 {
-        let mut size = 0;
-        for &id in &region.stmts {
-            let mut own = 1;
-            for (position, inner) in kernel[id].regions().into_iter().enumerate() {
-                own += self.choose(kernel, inner, wanted, schedule) + schedule.at(Slot::End(id, position)).len() as u64;
-            }
-            if let Stmt::For(each) = &kernel[id]
-                && let Some(trips) = trip_count(kernel, each).filter(|_| wanted[each.index])
-                && own.saturating_mul(trips) <= MAX_SIZE
-            {
-                self.0.insert(id);
-                own *= trips;
-            }
-            size += own + schedule.at(Slot::Before(id)).len() as u64;
+        for &operand in kernel[value].operands() {
+            feeds_index[operand] |= feeds_index[value];
         }
-        size
+    }
+    feeds_index
+}
+
+struct Planner<'k> {
+    kernel: &'k Kernel,
+    feeds_index: ValueMap<bool>,
+    sizes: CodeSize,
+    max_size: u64,
+}
+
+impl Planner<'_> {
+    /// Chooses the loops of a region, inner ones first, and returns how many instructions unrolling them adds.
+    fn choose(&self, region: &Region, unrolling: &mut Unrolling) -> u64 {
+        let mut growth = 0;
+        for &id in &region.stmts {
+            let stmt = &self.kernel[id];
+            let growth_inside: u64 = stmt.regions().iter().map(|inner| self.choose(inner, unrolling)).sum();
+            growth += growth_inside;
+            if let Stmt::For(for_loop) = stmt
+                && self.feeds_index[for_loop.index]
+                && let Some(trips) = trip_count(self.kernel, for_loop)
+            {
+                let rolled_size = 1 + self.sizes.inside(id) + growth_inside;
+                let unrolled_size = rolled_size.saturating_mul(trips.into());
+                if unrolled_size <= self.max_size {
+                    unrolling.trip_counts.insert(id, trips);
+                    growth += unrolled_size.saturating_sub(rolled_size);
+                }
+            }
+        }
+        growth
     }
 }
 
-impl Rewrite for Chosen {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let Stmt::For(each) = &rewriter.old[id] else { return rewriter.copy(id) };
-        let Some(trips) = trip_count(rewriter.old, each).filter(|_| self.0.contains(&id)) else {
-            return rewriter.copy(id);
+#[derive(Default)]
+struct Unrolling {
+    /// Of the loops to unroll.
+    trip_counts: FxHashMap<StmtId, u32>,
+}
+
+impl StmtRewrite for Unrolling {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let (Stmt::For(for_loop), Some(&trips)) = (&rewriter.old[id], self.trip_counts.get(&id)) else {
+            return self.copy(rewriter, id);
         };
-        let (start, initial) = (rewriter.value(each.start), rewriter.values(&each.initial));
-        let last = (0..trips).fold(initial, |state, trip| iteration(rewriter, each, start + trip, &state));
-        rewriter.bind_all(&each.results, &last);
+        let start = rewriter.value(for_loop.start);
+        let mut carried = rewriter.values(&for_loop.initial);
+        for trip in 0..trips {
+            carried = self.iteration(rewriter, for_loop, start + trip, &carried);
+        }
+        rewriter.bind_all(&for_loop.results, &carried);
     }
 }

@@ -5,42 +5,49 @@ use std::collections::BinaryHeap;
 
 use egg::{Id, Language};
 use smallvec::SmallVec;
-use sylvite_ir::{Kernel, Node, Scope, Value, ValueMap};
+use sylvite_ir::{Kernel, Scope, ValueMap};
 
-use super::cost;
 use super::graph::{ENode, Graph};
 use crate::Costs;
+use crate::analysis::{Uniformity, UniformityInfo};
 
-/// Where an expression can be used, and what kinds of leaves it reads.
+/// Where an expression can be used, and how uniform it looks.
+///
+/// Two expressions of one class are equal, but a condition that steers a barrier, or the size of an allocation, must not
+/// come to mention a thread's id or a load.
 #[derive(Clone, Copy)]
 pub struct Reach {
     scope: Scope,
-    /// A uniform condition or a size must not come to mention a thread's index.
-    kinds: u8,
+    uniformity: Uniformity,
+    depends_on_memory: bool,
 }
 
 impl Reach {
-    const EVERYWHERE: Reach = Reach { scope: Scope::EVERYWHERE, kinds: 0 };
+    const EVERYWHERE: Reach =
+        Reach { scope: Scope::EVERYWHERE, uniformity: Uniformity::Launch, depends_on_memory: false };
 
-    pub fn of(kernel: &Kernel, scopes: &ValueMap<Scope>) -> ValueMap<Reach> {
-        kernel.derive(|value: Value, known: &ValueMap<Reach>| {
-            let kinds = match &kernel[value] {
-                Node::BlockId(_) | Node::ThreadCount(_) => 1,
-                Node::ThreadId(_) => 2,
-                Node::Var => 4,
-                node => node.operands().iter().fold(0, |kinds, &operand| kinds | known[operand].kinds),
-            };
-            Reach { scope: scopes[value], kinds }
+    pub fn of(kernel: &Kernel) -> ValueMap<Reach> {
+        let scopes = kernel.scopes();
+        let uniformity = UniformityInfo::of(kernel);
+        kernel.derive(|value, _| Reach {
+            scope: scopes[value],
+            uniformity: uniformity.of_value(value),
+            depends_on_memory: uniformity.depends_on_memory(value),
         })
     }
 
     /// Whether this can stand wherever `other` does.
     pub fn covers(self, other: Reach) -> bool {
-        self.scope.covers(other.scope) && self.kinds & !other.kinds == 0
+        let is_as_uniform = self.uniformity <= other.uniformity && self.depends_on_memory <= other.depends_on_memory;
+        is_as_uniform && self.scope.covers(other.scope)
     }
 
     fn intersect(self, other: Reach) -> Reach {
-        Reach { scope: self.scope.intersect(other.scope), kinds: self.kinds | other.kinds }
+        Reach {
+            scope: self.scope.intersect(other.scope),
+            uniformity: self.uniformity.max(other.uniformity),
+            depends_on_memory: self.depends_on_memory || other.depends_on_memory,
+        }
     }
 }
 
@@ -92,7 +99,7 @@ impl<'g> Candidates<'g> {
                 node.children().iter().map(|&id| self.position(id)).collect::<Option<_>>()?;
             let own = if let ENode::Leaf(value) = node { leaves[*value] } else { Reach::EVERYWHERE };
             let reach = operands.iter().fold(own, |reach, &operand| reach.intersect(self.classes[operand].reach));
-            let cost = cost::of_node(costs, graph, node, reach.scope);
+            let cost = node.cost(graph, costs) * costs.loop_weight(reach.scope.loop_depth());
             Some((Candidate { node, operands, cost }, reach))
         };
         let mut usable: SmallVec<[_; 2]> = graph[class].iter().filter_map(candidate).collect();

@@ -4,7 +4,6 @@ use egg::{FlatTerm, Id, Language};
 use sylvite_ir::{Error, Kernel, Result, Scalar, Value};
 
 use super::candidates::{Candidates, Reach};
-use super::cost;
 use super::extract::Extraction;
 use super::graph::{ENode, Graph};
 use super::saturate::saturate;
@@ -78,7 +77,7 @@ impl Explanation {
             let error = Error::new(format!("written out in full, this has more than {MAX_TERMS} terms"));
             return Err(error.with_help("explain one of its operands").at(kernel.span_of(value)));
         }
-        let reach = Reach::of(kernel, &kernel.scopes());
+        let reach = Reach::of(kernel);
         let extraction = Extraction::of(Candidates::of(graph, &reach, &options.costs), kernel, &saturated.nodes);
         let class =
             extraction.all.position(start).filter(|&class| extraction.all.classes[class].reach.covers(reach[value]));
@@ -152,7 +151,7 @@ fn nodes_of(graph: &Graph, kernel: &Kernel, options: &Options) -> Vec<GraphNode>
         class: class.into(),
         ty: graph[class].data.facts.ty(),
         operands: node.children().iter().map(|&operand| operand.into()).collect(),
-        cost: cost::of_node(&options.costs, graph, &node, sylvite_ir::Scope::EVERYWHERE),
+        cost: node.cost(graph, &options.costs),
     };
     all.into_iter().map(describe).collect()
 }

@@ -4,6 +4,7 @@ use egg::{Analysis, DidMerge, Id, Language};
 use smallvec::SmallVec;
 use sylvite_ir::{Const, Op, Scalar, Value, ValueMap};
 
+use crate::Costs;
 use crate::analysis::Facts;
 
 /// Around a cycle, intervals could shrink by one for millions of steps.
@@ -17,6 +18,16 @@ pub enum ENode {
     /// An argument, a grid index or a variable. Loads enter as these.
     Leaf(Value),
     Op(Op, Scalar, SmallVec<[Id; 4]>),
+}
+
+impl ENode {
+    /// What one evaluation costs, without the operands.
+    pub fn cost(&self, graph: &Graph, costs: &Costs) -> f64 {
+        let ENode::Op(op, ty, operands) = self else { return 0.0 };
+        let first_operand = graph[operands[0]].data.facts;
+        let last_operand = graph[operands[operands.len() - 1]].data.facts;
+        costs.of_operation(*op, first_operand.ty(), *ty, last_operand.constant())
+    }
 }
 
 impl Language for ENode {

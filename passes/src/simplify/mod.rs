@@ -1,7 +1,6 @@
 //! Algebraic simplification on an e-graph.
 
 mod candidates;
-mod cost;
 mod elaborate;
 mod explain;
 mod extract;
@@ -50,11 +49,9 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
 
-    let scopes = kernel.scopes();
-    let reach = Reach::of(kernel, &scopes);
+    let reach = Reach::of(kernel);
     let extraction = Extraction::of(Candidates::of(&saturated.graph, &reach, &options.costs), kernel, &saturated.nodes);
     let simpler = kernel.rewrite(&Elaboration::new(&extraction, &saturated.nodes, &reach))?;
-    let is_cheaper =
-        cost::of_kernel(&options.costs, &simpler, &simpler.scopes()) < cost::of_kernel(&options.costs, kernel, &scopes);
+    let is_cheaper = options.costs.of_kernel(&simpler) < options.costs.of_kernel(kernel);
     Ok(is_cheaper.then_some(simpler))
 }

@@ -46,6 +46,9 @@ pub struct Settings {
     /// Allow for buffer arguments that overlap, which Halide itself does not
     #[arg(long)]
     may_alias: bool,
+    /// Change a threshold of some pass; `sylvite passes` lists them
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = parse_tuning)]
+    tune: Vec<(String, u32)>,
     /// Run these passes in place of the standard ones
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     pub passes: Option<Vec<String>>,
@@ -79,6 +82,9 @@ impl Settings {
         options.level = [Level::O0, Level::O1, Level::O2][usize::from(self.level)];
         options.may_alias = self.may_alias;
         self.simplifier.configure(options)?;
+        for (name, value) in &self.tune {
+            options.tuning.set(name, *value)?;
+        }
         options.zero_init = match self.zero_init {
             ZeroInitFlag::Auto => ZeroInit::Auto,
             ZeroInitFlag::Always => ZeroInit::Always,
@@ -102,6 +108,12 @@ impl Settings {
         compiler.pipeline = Some(registry.pipeline(names)?);
         Ok(compiler)
     }
+}
+
+fn parse_tuning(assignment: &str) -> Result<(String, u32), String> {
+    let (name, value) = assignment.split_once('=').ok_or("write it as NAME=VALUE")?;
+    let value = value.parse().map_err(|_| format!("the value of `{name}` must be a whole number, not `{value}`"))?;
+    Ok((name.into(), value))
 }
 
 /// Where `PASS` or `PASS:N` comes among the passes that run.

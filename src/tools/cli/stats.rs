@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 use sylvite_ir::Kernel;
-use sylvite_passes::{Step, analysis};
+use sylvite_passes::Step;
 
 /// The version of the JSON.
 const FORMAT_VERSION: u32 = 1;
@@ -42,7 +42,7 @@ impl Row {
             kernels_changed: step.changed().into(),
             operations_before: operations(step.before),
             operations_after: operations(step.after),
-            cost_after: analysis::cost(step.after),
+            cost_after: step.cost(),
             counters: step.counters.clone(),
         }
     }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use similar::{Algorithm, DiffTag};
 use sylvite_ir::{Error, Kernel, Result, Span};
-use sylvite_passes::{Step, analysis};
+use sylvite_passes::Step;
 
 use crate::Compiler;
 
@@ -75,7 +75,13 @@ impl Trace {
     fn of(compiler: &Compiler, kernel: &Kernel, origin: &dyn Fn(Span) -> Option<Origin>) -> Result<Trace> {
         let mut trace = Trace { name: kernel.name.clone(), ..Trace::default() };
         let (text, summary) = (Some(trace.intern(kernel)), "The kernel as it was read.");
-        trace.stages.push(Stage { pass: "input", summary, cost: analysis::cost(kernel), text, ..Stage::default() });
+        trace.stages.push(Stage {
+            pass: "input",
+            summary,
+            cost: compiler.options.costs.in_additions(kernel),
+            text,
+            ..Stage::default()
+        });
         let trace = Mutex::new(trace);
         let module = compiler.compile_observed(std::slice::from_ref(kernel), &|_, step| {
             trace.lock().iter_mut().for_each(|trace| trace.record(step));
@@ -98,7 +104,7 @@ impl Trace {
         self.stages.push(Stage {
             pass: step.pass.name(),
             summary: step.pass.doc().lines().next().unwrap_or_default().trim(),
-            cost: analysis::cost(step.after),
+            cost: step.cost(),
             counters: step.counters.clone(),
             text,
             hunks: hunks.map(|(tag, old, new)| (tag == DiffTag::Equal, old.len(), new.len())).collect(),

@@ -1,39 +1,55 @@
-//! Laying a table out so that threads which run together read different banks of shared memory.
+//! Step 5: padding a tile against bank conflicts.
+//!
+//! Consecutive words of shared memory lie in different *banks*, and the threads of a warp read at the same time. Those
+//! that want different words of one bank take turns. Reading down a column of a tile whose rows are 32 words long takes
+//! 32 turns; with rows of 33 it takes one.
 
-use sylvite_ir::{Kernel, Node};
+use sylvite_ir::Node;
 
-use super::lookup::dot;
-use super::table::Table;
-use super::walk::Vector;
+use super::loads::LoadFinder;
+use super::subscripts::dot;
+use super::tile::{Layout, Tile};
 
-/// Shared memory is this many words wide, and so many threads read it at once. Those that share a bank take turns.
-const BANKS: i64 = 32;
-
-/// The pitches of a table with the fewest turns, in at most `spare` words more than it has entries.
-pub fn layout(kernel: &Kernel, table: &Table, spare: usize) -> Vector {
-    let (rank, longest) = (table.dimensions.len(), (table.entries() + spare) as i64);
-    let paddings = (1..rank).flat_map(|dimension| (1..BANKS).map(move |padding| (dimension, padding)));
-    let padded = paddings.map(|(at, padding)| table.pitches(|dimension| if dimension == at { padding } else { 0 }));
-    let tight = table.pitches(|_| 0);
-    if turns(kernel, table, &tight) == 1 {
-        return tight;
+/// The layout that takes the fewest turns, and of those the shortest, with at most `max_padding` words of padding.
+pub fn best_layout(finder: &LoadFinder, tile: &Tile, max_padding: usize) -> Layout {
+    let dense = tile.layout(None);
+    if turns(finder, tile, &dense) == 1 {
+        return dense;
     }
-    let candidates = padded.filter(|pitches| pitches[rank] <= longest).chain([tight.clone()]);
-    candidates.min_by_key(|pitches| (turns(kernel, table, pitches), pitches[rank])).unwrap_or(tight)
-}
-
-/// The most different words in one bank that the first threads of a block read for the first lookup.
-fn turns(kernel: &Kernel, table: &Table, pitches: &Vector) -> u32 {
-    let count = |axis: usize| kernel.grid.threads[axis].fixed().map_or(1, i64::from);
-    let mut positions = [0; BANKS as usize];
-    for (range, step) in &table.lookups[0].steps {
-        if let Node::ThreadId(axis) = kernel[range.counter] {
-            let (inside, step): (i64, _) = ((0..axis as usize).map(count).product(), dot(step, pitches));
-            (0..).zip(&mut positions).for_each(|(rank, at)| *at += rank / inside % count(axis as usize) * step);
+    let mut candidates = Vec::new();
+    for axis in 1..tile.dimensions.len() {
+        for words in 1..finder.tuning.stage_banks() {
+            candidates.push(tile.layout(Some((axis, words.into()))));
         }
     }
-    positions.sort_unstable();
-    let mut words = [0; BANKS as usize];
-    positions.chunk_by(i64::eq).for_each(|same| words[same[0].rem_euclid(BANKS) as usize] += 1);
-    words.into_iter().max().unwrap_or(1)
+    candidates.retain(|padded| padded.length <= dense.length + max_padding as i64);
+    candidates.push(dense.clone());
+    candidates.into_iter().min_by_key(|layout| (turns(finder, tile, layout), layout.length)).unwrap_or(dense)
+}
+
+/// How many turns the first warp of a block takes for the tile's first reader.
+fn turns(finder: &LoadFinder, tile: &Tile, layout: &Layout) -> u32 {
+    let kernel = finder.kernel;
+    let bank_count = finder.tuning.stage_banks() as usize;
+    let extent_of = |axis: usize| kernel.grid.threads[axis].fixed().map_or(1, i64::from);
+
+    let mut words_read = vec![0; bank_count];
+    for (range, step) in &tile.readers[0].subscripts.steps {
+        let Node::ThreadId(axis) = kernel[range.counter] else { continue };
+        let threads_per_step: i64 = (0..axis as usize).map(extent_of).product();
+        let words_per_step = dot(step, &layout.pitches);
+        for (thread, word) in (0..).zip(&mut words_read) {
+            let thread_id = thread / threads_per_step % extent_of(axis as usize);
+            *word += thread_id * words_per_step;
+        }
+    }
+    // Threads that read the same word share a turn.
+    words_read.sort_unstable();
+    words_read.dedup();
+
+    let mut words_in_bank = vec![0; bank_count];
+    for word in words_read {
+        words_in_bank[word.rem_euclid(bank_count as i64) as usize] += 1;
+    }
+    words_in_bank.into_iter().max().unwrap_or(1)
 }

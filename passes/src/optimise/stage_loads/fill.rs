@@ -1,117 +1,165 @@
-//! The code with which the threads of a block share out the loads of a table.
+//! Step 6: the code with which the threads of a block copy a tile into shared memory.
+//!
+//! The entries are numbered, and so are the threads. In each *round*, each thread copies one entry: it splits the entry's
+//! number into coordinates, and evaluates the tile's formula there to get an index into the buffer.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Axis, Expr, MemoryId, Place, Rewriter, Scalar, Value};
+use sylvite_ir::{Expr, MemoryId, Place, Rewriter, Scalar, Value};
 
-use super::reads::Survey;
-use super::table::{Along, Part, Table};
-use super::walk::Vector;
-use crate::analysis::polynomials::Polynomial;
+use super::loads::LoadFinder;
+use super::tile::{Direction, Layout, Part, Tile};
+use crate::analysis::Affine;
+use crate::transform::{build_loop, thread_rank};
 
-/// The stretch of a loop that a filling serves.
+/// The iterations of a loop that one fill serves.
 #[derive(Clone, Copy)]
 pub struct Chunk<'b> {
-    pub counter: Value,
-    pub first: Expr<'b>,
-    /// The variable that counts on from there.
+    /// The loop's index in the old kernel.
+    pub loop_index: Value,
+    /// What that is in the chunk's first iteration.
+    pub first_index: Expr<'b>,
+    /// The new variable that counts the chunk's iterations from zero.
     pub step: Expr<'b>,
 }
 
-pub struct Filling<'f, 'b> {
-    pub survey: &'f Survey<'f>,
+/// The copy of one tile.
+pub struct Fill<'f, 'b> {
+    pub finder: &'f LoadFinder<'f>,
     pub rewriter: &'f Rewriter<'b>,
-    pub table: &'f Table,
-    pub shared: MemoryId,
-    pub layout: &'f Vector,
+    pub tile: &'f Tile,
+    pub layout: &'f Layout,
+    /// The shared array that receives it.
+    pub array: MemoryId,
     pub chunk: Option<Chunk<'b>>,
 }
 
-/// Fills tables. Those of one round go last, so that their loads wait together.
-pub fn fill(fillings: &[Filling]) {
-    let (short, long): (Vec<_>, Vec<_>) = fillings.iter().partition(|filling| filling.rounds() == 1);
-    for filling in long {
-        let b = filling.rewriter.new;
-        let round = b.var(Scalar::I32).named("round");
-        b.begin_region();
-        let (place, value) = filling.load(round);
-        b.store(place, value);
-        b.repeat(round, round.like(0), round.like(filling.rounds()), &[], b.end_region(&[]));
+/// Builds some fills. Those of one round go last, all loads before all stores, so that they wait for memory together.
+pub fn fill_tiles(fills: &[Fill]) {
+    for fill in fills.iter().filter(|fill| fill.round_count() > 1) {
+        let builder = fill.rewriter.new;
+        let round = builder.var(Scalar::I32).named("round");
+        build_loop(round, round.like(0), round.like(fill.round_count()), &[], |_| {
+            let (destination, element) = fill.load_entry(round);
+            builder.store(destination, element);
+            Vec::new()
+        });
     }
-    let loaded: Vec<_> = short.iter().map(|filling| filling.load(filling.rewriter.new.int(Scalar::I32, 0))).collect();
-    loaded.into_iter().for_each(|(place, value)| value.builder().store(place, value));
+    let mut loaded = Vec::new();
+    for fill in fills.iter().filter(|fill| fill.round_count() == 1) {
+        loaded.push(fill.load_entry(fill.zero()));
+    }
+    for (destination, element) in loaded {
+        element.builder().store(destination, element);
+    }
 }
 
-impl<'b> Filling<'_, 'b> {
-    fn rounds(&self) -> u32 {
-        (self.table.entries() as u32).div_ceil(self.survey.threads)
+impl<'b> Fill<'_, 'b> {
+    fn zero(&self) -> Expr<'b> {
+        self.rewriter.new.int(Scalar::I32, 0)
     }
 
-    /// Loads this thread's entry in one of the rounds, and says where it goes.
-    fn load(&self, round: Expr<'b>) -> (Place, Expr<'b>) {
-        let (b, table, threads) = (self.rewriter.new, self.table, self.survey.threads);
-        let axes = Axis::ALL.into_iter().rev().filter(|&axis| b.thread_count(axis).as_int() != Some(1));
-        let rank = axes.fold(round.like(0), |rank, axis| rank * b.thread_count(axis) + b.thread_id(axis));
-        let (entries, entry) = (table.entries() as u32, round * threads + rank);
-        // Spare threads repeat the last entry, which is shorter than a branch and holds no load back.
-        let entry = if entries % threads == 0 { entry } else { entry.min(entries - 1) };
+    fn round_count(&self) -> u32 {
+        (self.tile.entry_count() as u32).div_ceil(self.finder.thread_count)
+    }
 
-        let (mut coordinates, mut rest, mut position, mut unpadded) = (Vec::new(), entry, entry, 1);
-        for (dimension, &(_, extent)) in table.dimensions.iter().enumerate() {
-            // Padding a dimension puts a gap before each of its slices but the first, and `rest` counts those so far.
-            position = position + rest * (self.layout[dimension] - unpadded) as i32;
-            unpadded = self.layout[dimension] * i64::from(extent);
-            coordinates.push(if dimension + 1 < table.dimensions.len() { rest % extent } else { rest });
-            rest = rest / extent;
+    /// Loads this thread's entry of one round. Returns where it goes, and its value.
+    fn load_entry(&self, round: Expr<'b>) -> (Place, Expr<'b>) {
+        let builder = self.rewriter.new;
+        let entry_count = self.tile.entry_count() as u32;
+        let thread_count = self.finder.thread_count;
+        let mut entry = round * thread_count + thread_rank(builder);
+        if !entry_count.is_multiple_of(thread_count) {
+            // Spare threads repeat the last entry, which is shorter than a branch and holds no load back.
+            entry = entry.min(entry_count - 1);
         }
-        let index = self.index(coordinates);
-        (
-            Place::new(self.shared, position),
-            b.load(Place::new(table.memory, index), self.rewriter.old[table.memory].element),
-        )
+
+        let mut coordinates = Vec::new();
+        let mut position = entry;
+        // The number of the entry's row, then of its plane, and so on.
+        let mut slice = entry;
+        let mut unpadded_pitch = 1;
+        for (axis, dimension) in self.tile.dimensions.iter().enumerate() {
+            let pitch = self.layout.pitches[axis];
+            position = position + slice * (pitch - unpadded_pitch) as i32;
+            unpadded_pitch = pitch * i64::from(dimension.extent);
+
+            let is_outermost = axis + 1 == self.tile.dimensions.len();
+            coordinates.push(if is_outermost { slice } else { slice % dimension.extent });
+            slice = slice / dimension.extent;
+        }
+
+        let source = Place::new(self.tile.buffer, self.buffer_index(&coordinates));
+        let element = builder.load(source, self.rewriter.old[self.tile.buffer].element);
+        (Place::new(self.array, position), element)
     }
 
-    /// The index in the buffer of the entry at some coordinates.
-    fn index(&self, coordinates: Vec<Expr<'b>>) -> Expr<'b> {
-        let (table, zero) = (self.table, self.rewriter.new.int(Scalar::I32, 0));
-        let slide = self.chunk.and_then(|chunk| Some((chunk.first, table.slide(chunk.counter)?)));
-        let offsets =
-            (0..coordinates.len()).map(|dimension| slide.map_or(zero, |(first, step)| first * step[dimension] as i32));
-        let invariant = |polynomial: &Polynomial| polynomial.added_to(zero, |value| self.rewriter.value(value));
-        let (mut origin, mut shifts, mut moves) = (invariant(&table.origins[0]), Vec::new(), Vec::new());
-        for (((along, _), coordinate), offset) in table.dimensions.iter().zip(coordinates).zip(offsets) {
-            match along {
-                Along::Stride(part, stride) => {
-                    shifts.push((*part, invariant(stride) * offset));
-                    moves.push((*part, invariant(stride) * coordinate));
-                }
-                Along::Origins => {
-                    for (level, other) in (0u32..).zip(&table.origins).skip(1) {
-                        origin = coordinate.eq(level).select(invariant(other), origin);
-                    }
-                }
+    /// The index into the buffer of the entry at some coordinates.
+    fn buffer_index(&self, coordinates: &[Expr<'b>]) -> Expr<'b> {
+        let linear = self.advance(Part::Linear, self.origin(coordinates), coordinates);
+        let mut substitutes = FxHashMap::default();
+        for (position, (argument, first)) in self.tile.arguments.iter().enumerate() {
+            substitutes.insert(*argument, self.advance(Part::Argument(position), self.build(first), coordinates));
+        }
+        self.tile.nonlinear.build_onto(linear, |factor| self.substitute(factor, &mut substitutes))
+    }
+
+    /// The linear part at the first entry of the layer that the coordinates are in.
+    fn origin(&self, coordinates: &[Expr<'b>]) -> Expr<'b> {
+        let mut origin = self.build(&self.tile.origins[0]);
+        // Only a tile whose last dimension is `NextOrigin` has more origins.
+        for (layer, other) in (0u32..).zip(&self.tile.origins).skip(1) {
+            let is_in_layer = coordinates[coordinates.len() - 1].eq(layer);
+            origin = is_in_layer.select(self.build(other), origin);
+        }
+        origin
+    }
+
+    /// What a part of the index is at some coordinates, given what it is at the first entry of the first chunk.
+    fn advance(&self, wanted: Part, first: Expr<'b>, coordinates: &[Expr<'b>]) -> Expr<'b> {
+        let mut strides = Vec::new();
+        for (axis, dimension) in self.tile.dimensions.iter().enumerate() {
+            match &dimension.direction {
+                Direction::Stride { part, stride } if *part == wanted => strides.push((axis, self.build(stride))),
+                _ => {}
             }
         }
-        // The chunk's shifts go first, since they are the same in every round.
-        let moved = |wanted: Part, start: Expr<'b>| {
-            let own = shifts.iter().chain(&moves).filter(|(part, _)| *part == wanted);
-            own.fold(start, |total, &(_, distance)| total + distance)
-        };
-        let mut known =
-            table.keys.iter().map(|(key, start)| (*key, moved(Part::Key(*key), invariant(start)))).collect();
-        table.bent.added_to(moved(Part::Index, origin), |factor| self.substitute(factor, &mut known))
+        let mut sum = first;
+        // The tile moves on with each chunk. That is added first, since it is the same in every round.
+        if let Some(chunk) = self.chunk
+            && let Some(step) = self.tile.common_step(chunk.loop_index)
+        {
+            for &(axis, stride) in &strides {
+                sum = sum + stride * (chunk.first_index * step[axis] as i32);
+            }
+        }
+        for (axis, stride) in strides {
+            sum = sum + stride * coordinates[axis];
+        }
+        sum
     }
 
-    /// A value with new ones in place of the keys, which `known` starts with. It collects the other parts too.
-    fn substitute(&self, value: Value, known: &mut FxHashMap<Value, Expr<'b>>) -> Expr<'b> {
+    /// A form that has no counters, in the new kernel.
+    fn build(&self, form: &Affine) -> Expr<'b> {
+        form.build_onto(self.zero(), |factor| self.rewriter.value(factor))
+    }
+
+    /// A factor of the nonlinear part, with new values in place of the arguments. `substitutes` starts with those, and
+    /// collects the values between, so that each is built once.
+    fn substitute(&self, value: Value, substitutes: &mut FxHashMap<Value, Expr<'b>>) -> Expr<'b> {
+        if let Some(&known) = substitutes.get(&value) {
+            return known;
+        }
         let old = self.rewriter.old;
-        let new = match (known.get(&value), old.op(value)) {
-            (Some(&new), _) => new,
-            (None, Some((op, operands))) if self.survey.counters(value) != Some(&[]) => {
-                let operands: Vec<_> = operands.iter().map(|&operand| self.substitute(operand, known)).collect();
+        let has_counters = self.finder.counters(value).is_some_and(|counters| !counters.is_empty());
+        let new = match old.op(value) {
+            Some((op, operands)) if has_counters => {
+                let operands: Vec<Expr> =
+                    operands.iter().map(|&operand| self.substitute(operand, substitutes)).collect();
                 self.rewriter.new.typed_op(op, old.ty(value), &operands)
             }
             _ => self.rewriter.value(value),
         };
-        *known.entry(value).or_insert(new)
+        substitutes.insert(value, new);
+        new
     }
 }

@@ -1,49 +1,86 @@
-//! From the loads that a block is sure to make ([`reads`]), through the form of each index ([`walk`]) and the boxes that
-//! they cover ([`table`], [`stacks`]), to a choice of tables ([`plan`]) and the code that fills them ([`fill`]).
+//! Staging of input buffers in shared memory: what a programmer does by hand for a stencil or a matrix product.
 //!
-//! Take `src[clamp(first + x + i) + (y + 2) * stride]`, where `x` and `y` are thread ids and `i` is a loop's index. Those
-//! three are *counters*. The clamp is the *bent* term, and `first + x + i` its *key*. The rest is a *line*, which starts
-//! at `2 * stride` and takes a step of `stride` with `y`. The *table* has a dimension for the key and one for the stride,
-//! and the load's *lookup* is at `(x + i, y)`. Filling an entry evaluates the same formula on its coordinates, so the
-//! result is exact however the arithmetic wraps.
+//! # Terms
+//!
+//! - A *counter* is a thread id or the index of a loop with constant bounds. A block runs through all its values.
+//! - The *footprint* of some loads is the set of elements that they read as their counters run.
+//! - A *tile* is a footprint that is a full box, of any number of dimensions, and its copy in shared memory.
+//! - To *fill* a tile is to copy it there. The threads share out its entries, and then meet at a barrier.
+//! - A *stage* is the tiles that are filled together, behind one barrier.
+//!
+//! # The algorithm
+//!
+//! 1. [`loads`] finds, in a region that all threads run, the loads from read-only buffers that the block is certain to
+//!    make for every value of their counters.
+//! 2. [`index`] splits each index into a linear part, `base + step * counter + ...`, and a nonlinear part such as a
+//!    clamp.
+//! 3. [`basis`] finds the buffer's strides among the steps, so that a flat index becomes a point with a coordinate for
+//!    each stride. [`subscripts`] holds that point, and how it moves with each counter.
+//! 4. [`grouping`] puts together the loads whose indices differ by whole strides. [`tile`] works out each group's
+//!    [`footprint`], and keeps it only if it is a full box. A gap might lie outside the buffer, whose size is unknown.
+//! 5. [`plan`] chooses the tiles that save the most loads for their size, and where to fill them. If a loop reads more
+//!    than fits, it is cut into *chunks* of iterations, with a fill for each. [`banks`] pads the tiles' rows.
+//! 6. This file rewrites the kernel: [`fill`] builds the copy, and each load goes to its tile.
+//!
+//! # An example
+//!
+//! ```text
+//! for x in threads.x(16)
+//! for y in threads.y(4)
+//! for i in range(0, 9) { ... src[clamp(left + x + i) + (top + y) * stride] ... }
+//! ```
+//!
+//! 1. The counters are `x`, `y` and `i`. The block makes 16 × 4 × 9 = 576 loads.
+//! 2. The linear part has the base `top * stride`, and a step of `stride` for `y`. The nonlinear part is the clamp. It
+//!    depends on the counters only through its *argument*, `left + x + i`, which is linear again.
+//! 3. The strides are `stride` and 1. With the argument as one more coordinate, the load is at column `x + i` of row `y`.
+//! 4. The columns run from 0 to 23 and the rows from 0 to 3, with no gap, so the tile has 24 × 4 = 96 entries.
+//! 5. Each thread fills 2 entries in place of making 9 loads, which saves 7.
+//! 6. The result, leaving out the padding, is:
+//!
+//! ```text
+//! for round in range(0, 2) {
+//!   let entry = min(round * 64 + y * 16 + x, 95)
+//!   tile[entry] = src[clamp(left + entry % 24) + (top + entry / 24) * stride]
+//! }
+//! barrier(shared)
+//! for i in range(0, 9) { ... tile[y * 24 + x + i] ... }
+//! ```
+//!
+//! The fill evaluates the load's own formula at each entry's coordinates. So it needs to know nothing about the clamp,
+//! and it is exact however the arithmetic wraps.
 
 mod banks;
+mod basis;
 mod fill;
-mod lattice;
-mod lookup;
+mod footprint;
+mod grouping;
+mod index;
+mod loads;
 mod plan;
-mod reads;
-mod stacks;
-mod table;
-mod walk;
-
-use std::cell::RefCell;
+mod subscripts;
+mod tile;
 
 use rustc_hash::FxHashMap;
 use sylvite_ir::{
-    Expr, Fence, Kernel, Loop, Memory, MemoryId, Place, Result, Rewrite, Rewriter, Scalar, Size, Space, Stmt, StmtId,
-    Value,
+    Expr, Fence, Kernel, Loop, Memory, MemoryId, Place, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
 };
 
-use super::loops::{is_shallow, iteration, repeat};
-use crate::analysis::polynomials::Polynomial;
-use crate::{Context, pass};
-use fill::{Chunk, Filling, fill};
-use plan::Stage;
-use reads::Survey;
+use crate::analysis::Affine;
+use crate::transform::{StmtRewrite, build_loop, has_room_to_nest};
+use crate::{Context, Tuning, pass};
+use fill::{Chunk, Fill, fill_tiles};
+use loads::LoadFinder;
+use plan::{Stage, plan_stages};
 
-/// A block with more shared memory than this for each thread, or in all, would crowd others out.
-const MAX_WORDS_A_THREAD: usize = 18;
-const MAX_WORDS: usize = 4096;
-
-const SHARED: Fence = Fence { shared: true, device: false };
+const SHARED_FENCE: Fence = Fence { shared: true, device: false };
 
 pass! {
     /// Loads what the threads of a block have in common once, into shared memory.
     ///
-    /// A typed view gives a fraction of the loads in a cycle that shared memory does. Where the loads from an input cover a
-    /// box several times over, the threads share out its elements and then read them from a table. That takes in stencils,
-    /// weights and the tiles of a matrix product. A long loop is cut into chunks, with a filling for each. No element is
+    /// Shared memory serves several times as many loads in a cycle as a buffer does. Where the loads from an input read a
+    /// box-shaped tile several times over, the threads copy the tile together and then read the copy. That covers stencils,
+    /// weights and the tiles of a matrix product. A long loop is cut into chunks, with a copy for each. No element is
     /// loaded that the kernel would not have loaded itself.
     ///
     /// ```text
@@ -61,105 +98,141 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let survey = Survey::of(kernel, context.options().may_alias).filter(|_| is_shallow(kernel));
-    let Some((room, survey)) = survey.and_then(|survey| Some((room(kernel, survey.threads)?, survey))) else {
+    let options = context.options();
+    let Some(finder) = LoadFinder::of(kernel, options) else { return Ok(None) };
+    let Some(free_words) = free_shared_words(kernel, finder.thread_count, &options.tuning) else { return Ok(None) };
+    if !has_room_to_nest(kernel) {
         return Ok(None);
-    };
-    let stages = plan::stages(&survey, room);
+    }
+    let mut stages: FxHashMap<StmtId, Vec<Stage>> = FxHashMap::default();
+    for stage in plan_stages(&finder, free_words) {
+        context.count("tables", stage.tiles.len() as u64);
+        stages.entry(stage.stmt).or_default().push(stage);
+    }
     if stages.is_empty() {
         return Ok(None);
     }
-    context.count("tables", stages.iter().map(|stage| stage.tables.len() as u64).sum());
-    let mut staging = Staging { survey: &survey, stages: FxHashMap::default(), sources: RefCell::default() };
-    stages.into_iter().for_each(|stage| staging.stages.entry(stage.at).or_default().push(stage));
-    kernel.rewrite(&staging).map(Some)
+    Staging { finder: &finder, stages: &stages, staged_loads: FxHashMap::default() }.apply(kernel).map(Some)
 }
 
-/// The words that are left for tables. Beside an array of dynamic size there are none, as the runtime gives its total.
-fn room(kernel: &Kernel, threads: u32) -> Option<usize> {
-    let mut shared = kernel.memories().filter(|(_, memory)| memory.space == Space::Shared);
-    shared.try_fold(MAX_WORDS.min(MAX_WORDS_A_THREAD * threads as usize), |room, (_, memory)| {
-        room.checked_sub(usize::try_from(memory.fixed_bytes()? / u64::from(memory.element.bytes().min(4))).ok()?)
-    })
+/// The words of shared memory that tiles may take. Beside an array of dynamic size there are none, because the runtime
+/// gives that array all that it allocates.
+fn free_shared_words(kernel: &Kernel, thread_count: u32, tuning: &Tuning) -> Option<usize> {
+    let mut free_words = tuning.stage_max_words().min(tuning.stage_max_words_per_thread() * thread_count) as usize;
+    for (_, memory) in kernel.memories().filter(|(_, memory)| memory.space == Space::Shared) {
+        // A narrow element takes a whole word.
+        let words = memory.fixed_bytes()? / u64::from(memory.element.bytes().min(4));
+        free_words = free_words.checked_sub(usize::try_from(words).ok()?)?;
+    }
+    Some(free_words)
 }
 
-/// Where a load now reads.
-#[derive(Clone)]
-struct Source {
-    shared: MemoryId,
-    position: Polynomial,
-    /// In a chunk, the loop's old index and the variable that stands for it in the position.
-    step: Option<(Value, Value)>,
+/// Where a load now finds its element.
+struct StagedLoad {
+    tile: MemoryId,
+    /// The index into the tile, in terms of the old kernel's counters.
+    index: Affine,
+    /// In a chunk, the old loop's index, and the new variable that stands for it by counting from the chunk's start.
+    chunk_counter: Option<(Value, Value)>,
 }
 
 struct Staging<'s> {
-    survey: &'s Survey<'s>,
-    /// A stage for a whole loop comes before one for its chunks.
-    stages: FxHashMap<StmtId, Vec<Stage>>,
-    sources: RefCell<FxHashMap<StmtId, Source>>,
+    finder: &'s LoadFinder<'s>,
+    /// The stages at each statement. One that serves a whole loop comes before one that serves its chunks.
+    stages: &'s FxHashMap<StmtId, Vec<Stage>>,
+    staged_loads: FxHashMap<StmtId, StagedLoad>,
 }
 
-impl Rewrite for Staging<'_> {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (stmt, b) = (&rewriter.old[id], rewriter.new);
+impl StmtRewrite for Staging<'_> {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let stmt = &rewriter.old[id];
         for stage in self.stages.get(&id).into_iter().flatten() {
-            if let (Some(count), Stmt::For(each)) = (stage.chunk, stmt) {
-                return rewriter.bind_all(&each.results, &self.in_chunks(rewriter, stage, each, count));
+            if let (Some(chunk_length), Stmt::For(for_loop)) = (stage.chunk_length, stmt) {
+                let results = self.loop_in_chunks(rewriter, stage, for_loop, chunk_length);
+                return rewriter.bind_all(&for_loop.results, &results);
             }
-            self.stage(rewriter, stage, None);
+            self.fill_stage(rewriter, stage, None);
         }
-        let source = self.sources.borrow().get(&id).cloned();
-        let (Some(Source { shared, position, step }), &[result]) = (source, stmt.results()) else {
-            return rewriter.copy(id);
-        };
-        let counter = |old| match step {
-            Some((counter, step)) if counter == old => b.expr(step),
-            _ => rewriter.value(old),
-        };
-        let index = position.added_to(b.int(Scalar::I32, 0), counter);
-        rewriter.bind(result, b.load(Place::new(shared, index), rewriter.old.ty(result).scalar));
+        match (stmt, self.staged_loads.get(&id)) {
+            (Stmt::Load { result, .. }, Some(staged)) => rewriter.bind(*result, load_from_tile(rewriter, staged)),
+            _ => self.copy(rewriter, id),
+        }
     }
+}
+
+fn load_from_tile<'b>(rewriter: &Rewriter<'b>, staged: &StagedLoad) -> Expr<'b> {
+    let builder = rewriter.new;
+    let new_counter = |counter| match staged.chunk_counter {
+        Some((loop_index, step)) if counter == loop_index => builder.expr(step),
+        _ => rewriter.value(counter),
+    };
+    let index = staged.index.build_onto(builder.int(Scalar::I32, 0), new_counter);
+    let element_type = builder.kernel()[staged.tile].element;
+    builder.load(Place::new(staged.tile, index), element_type)
 }
 
 impl Staging<'_> {
-    /// Fills the tables of a stage, and sends its loads to them.
-    fn stage<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, chunk: Option<Chunk<'b>>) {
-        let (survey, b) = (self.survey, rewriter.new);
-        let fillings = stage.tables.iter().map(|(table, layout)| {
-            let buffer = &rewriter.old[table.memory];
-            let size = Size::Fixed(layout[table.dimensions.len()] as u32);
-            let shared =
-                b.add_memory(Memory::new(format!("{}.staged", buffer.name), Space::Shared, buffer.element, size));
-            let step = chunk.map(|chunk| (chunk.counter, chunk.step.value()));
-            let sources =
-                table.lookups.iter().map(|it| (it.load, Source { shared, position: it.position(layout), step }));
-            self.sources.borrow_mut().extend(sources);
-            Filling { survey, rewriter, table, shared, layout, chunk }
-        });
-        if stage.repeats {
-            b.barrier(SHARED);
+    /// Allocates and fills the tiles of a stage, and sends its loads to them.
+    fn fill_stage<'b>(&mut self, rewriter: &Rewriter<'b>, stage: &Stage, chunk: Option<Chunk<'b>>) {
+        let builder = rewriter.new;
+        let chunk_counter = chunk.map(|chunk| (chunk.loop_index, chunk.step.value()));
+        let mut fills = Vec::new();
+        for (tile, layout) in &stage.tiles {
+            let buffer = &rewriter.old[tile.buffer];
+            let size = Size::Fixed(layout.length as u32);
+            let array =
+                builder.add_memory(Memory::new(format!("{}.staged", buffer.name), Space::Shared, buffer.element, size));
+            for reader in &tile.readers {
+                let index = reader.subscripts.flat_index(&layout.pitches);
+                self.staged_loads.insert(reader.load, StagedLoad { tile: array, index, chunk_counter });
+            }
+            fills.push(Fill { finder: self.finder, rewriter, tile, layout, array, chunk });
         }
-        fill(&fillings.collect::<Vec<_>>());
-        b.barrier(SHARED);
+        if stage.is_in_loop {
+            // Other threads may still be reading what the last iteration put there.
+            builder.barrier(SHARED_FENCE);
+        }
+        fill_tiles(&fills);
+        builder.barrier(SHARED_FENCE);
     }
 
-    /// Runs a loop in whole chunks of `count` iterations, then what is left of it as it was.
-    fn in_chunks<'b>(&self, rewriter: &Rewriter<'b>, stage: &Stage, each: &Loop, count: u32) -> Vec<Expr<'b>> {
-        let (b, start, end) = (rewriter.new, rewriter.value(each.start), rewriter.value(each.end));
+    /// Runs a loop in whole chunks, each after its fill. The iterations that are left over load as they did.
+    fn loop_in_chunks<'b>(
+        &mut self,
+        rewriter: &Rewriter<'b>,
+        stage: &Stage,
+        for_loop: &Loop,
+        chunk_length: u32,
+    ) -> Vec<Expr<'b>> {
+        let builder = rewriter.new;
+        let start = rewriter.value(for_loop.start);
+        let end = rewriter.value(for_loop.end);
+        let zero = start.like(0);
         // Unsigned, so that no bounds are too far apart.
-        let chunks = ((end.max(start) - start).cast(Scalar::U32) / count).cast(Scalar::I32);
-        let (zero, [number, step]) = (start.like(0), ["chunk", "step"].map(|name| b.var(Scalar::I32).named(name)));
-        let state = repeat(number, zero, chunks, &rewriter.values(&each.initial), |state| {
-            let first = start + number * count;
-            self.stage(rewriter, stage, Some(Chunk { counter: each.index, first, step }));
-            repeat(step, zero, start.like(count), state, |state| iteration(rewriter, each, first + step, state))
+        let trip_count = (end.max(start) - start).cast(Scalar::U32);
+        let chunk_count = (trip_count / chunk_length).cast(Scalar::I32);
+
+        let chunk_number = builder.var(Scalar::I32).named("chunk");
+        let step = builder.var(Scalar::I32).named("step");
+        let initial = rewriter.values(&for_loop.initial);
+        let after_chunks = build_loop(chunk_number, zero, chunk_count, &initial, |carried| {
+            let first_index = start + chunk_number * chunk_length;
+            self.fill_stage(rewriter, stage, Some(Chunk { loop_index: for_loop.index, first_index, step }));
+            build_loop(step, zero, start.like(chunk_length), carried, |carried| {
+                self.iteration(rewriter, for_loop, first_index + step, carried)
+            })
         });
-        let lookups = stage.tables.iter().flat_map(|(table, _)| &table.lookups);
-        lookups.for_each(|lookup| _ = self.sources.borrow_mut().remove(&lookup.load));
-        let (index, done) = (b.var(Scalar::I32), start + chunks * count);
-        if done.value() == end.value() {
-            return state;
+
+        for reader in stage.tiles.iter().flat_map(|(tile, _)| &tile.readers) {
+            self.staged_loads.remove(&reader.load);
         }
-        repeat(index, done, end, &state, |state| iteration(rewriter, each, index, state))
+        let end_of_chunks = start + chunk_count * chunk_length;
+        if end_of_chunks.value() == end.value() {
+            return after_chunks;
+        }
+        let index = builder.var(Scalar::I32);
+        build_loop(index, end_of_chunks, end, &after_chunks, |carried| {
+            self.iteration(rewriter, for_loop, index, carried)
+        })
     }
 }

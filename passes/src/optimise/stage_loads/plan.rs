@@ -1,80 +1,70 @@
-//! Which tables are worth their barrier, and where each is filled.
+//! Step 5: which tiles are worth their barrier, and where each is filled.
+//!
+//! The planner goes from the outside in, through the regions that all threads run, since a fill needs them all. An outer
+//! region chooses first, because a tile that is filled there serves every iteration of the loops inside.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
-use sylvite_ir::{Loop, Op, Place, Region, Stmt, StmtId, Value};
+use sylvite_ir::{Kernel, Loop, Op, Region, Stmt, StmtId, Value, ValueMap};
 
-use super::banks::layout;
-use super::reads::{Range, Survey};
-use super::stacks::tables;
-use super::table::Table;
-use super::walk::Vector;
-use crate::analysis::polynomials::Polynomials;
+use super::banks::best_layout;
+use super::grouping::find_tiles;
+use super::loads::{CounterRange, LoadFinder};
+use super::tile::{Layout, Tile};
+use crate::analysis::{Uniformity, accesses};
 
-/// The iterations of a loop that one filling may serve, most first.
-const CHUNKS: [u32; 6] = [128, 64, 32, 16, 8, 4];
-/// The most for a loop of unknown length, which gains nothing on the iterations left over.
-const SHORT_CHUNK: u32 = 16;
-
-/// The loads that a table must save each thread, to be worth the code that fills it.
-const MIN_TABLE_SAVING: u64 = 4;
-/// The same for a stage and its barrier. A block takes as long to launch as a thousand loads do, which hides a small one's.
-const MIN_STAGE_SAVING: u64 = 7;
-const MIN_SMALL_STAGE_SAVING: u64 = 12;
-const SMALL_BLOCK: u32 = 64;
-/// The words for each thread that padding may add to a table.
-const PADDING: usize = 4;
-
-/// Tables that are filled together.
+/// Tiles that are filled together.
 pub struct Stage {
-    /// The statement that the filling comes before, or for chunks the loop that is cut into them.
-    pub at: StmtId,
-    /// Each with its pitches.
-    pub tables: Vec<(Table, Vector)>,
-    /// How many iterations of the loop each filling serves.
-    pub chunk: Option<u32>,
-    /// Whether an earlier filling may still be in use.
-    pub repeats: bool,
+    /// The statement that the fill comes before, or the loop that is cut into chunks.
+    pub stmt: StmtId,
+    pub tiles: Vec<(Tile, Layout)>,
+    /// For a loop that is cut into chunks, how many iterations each fill serves.
+    pub chunk_length: Option<u32>,
+    /// Whether the fill runs more than once.
+    pub is_in_loop: bool,
 }
 
-struct Planner<'s> {
-    survey: &'s Survey<'s>,
-    polynomials: Polynomials<'s>,
-    /// The words of shared memory that are left.
-    room: usize,
-    taken: FxHashSet<StmtId>,
-    stages: Vec<Stage>,
-}
-
-/// The stages of a kernel, outermost first, in at most `room` words.
-pub fn stages(survey: &Survey, room: usize) -> Vec<Stage> {
-    let polynomials = Polynomials::of(survey.kernel);
-    let mut planner = Planner { survey, polynomials, room, taken: FxHashSet::default(), stages: Vec::new() };
-    planner.region(survey.kernel.body(), false);
+/// The stages of a kernel, outermost first, in at most `free_words` of shared memory.
+pub fn plan_stages(finder: &LoadFinder, free_words: usize) -> Vec<Stage> {
+    let has_boundary_condition = boundary_conditions(finder);
+    let mut planner =
+        Planner { finder, has_boundary_condition, free_words, staged_loads: FxHashSet::default(), stages: Vec::new() };
+    planner.plan_region(finder.kernel.body(), false);
     planner.stages
+}
+
+struct Planner<'p> {
+    finder: &'p LoadFinder<'p>,
+    has_boundary_condition: ValueMap<bool>,
+    free_words: usize,
+    staged_loads: FxHashSet<StmtId>,
+    stages: Vec<Stage>,
 }
 
 impl Planner<'_> {
     /// Plans a region that all threads run.
-    fn region(&mut self, region: &Region, repeats: bool) {
-        let survey = self.survey;
-        let tables = self.choose(region, None);
-        let users: FxHashSet<StmtId> = tables.iter().flat_map(|it| &it.lookups).map(|it| it.within).collect();
-        if let Some(&first) = region.stmts.iter().find(|id| users.contains(id)) {
-            self.take(first, tables, None, repeats);
+    fn plan_region(&mut self, region: &Region, is_in_loop: bool) {
+        let tiles = self.best_tiles(region, None);
+        let readers = tiles.iter().flat_map(|tile| &tile.readers);
+        let stmts_that_read: FxHashSet<StmtId> = readers.map(|reader| reader.outermost_stmt).collect();
+        if let Some(&first) = region.stmts.iter().find(|id| stmts_that_read.contains(id)) {
+            self.add_stage(first, tiles, None, is_in_loop);
         }
+
         for &id in &region.stmts {
-            match &survey.kernel[id] {
-                Stmt::If { condition, then, otherwise, .. } if survey.is_uniform(*condition) => {
-                    for arm in busy_arms(survey, *condition, [then, otherwise]) {
-                        self.region(arm, repeats);
+            match &self.finder.kernel[id] {
+                Stmt::If { condition, then, otherwise, .. } if self.can_steer_barrier(*condition) => {
+                    for arm in self.likely_arms(*condition, then, otherwise) {
+                        self.plan_region(arm, is_in_loop);
                     }
                 }
-                Stmt::For(each) if survey.is_uniform(each.start) && survey.is_uniform(each.end) => {
-                    match self.chunks(each) {
-                        Some((tables, count)) => self.take(id, tables, Some(count), true),
-                        None => self.region(&each.body, true),
+                Stmt::For(for_loop)
+                    if self.can_steer_barrier(for_loop.start) && self.can_steer_barrier(for_loop.end) =>
+                {
+                    match self.best_chunks(for_loop) {
+                        Some((tiles, chunk_length)) => self.add_stage(id, tiles, Some(chunk_length), true),
+                        None => self.plan_region(&for_loop.body, true),
                     }
                 }
                 _ => {}
@@ -82,76 +72,151 @@ impl Planner<'_> {
         }
     }
 
-    /// For a loop that is too long for one filling, the tables and the length of the chunks that save the most.
-    fn chunks(&mut self, each: &Loop) -> Option<(Vec<Table>, u32)> {
-        let known = self.survey.range_of(each).map(|range| range.count);
-        let (mut most, mut best) = (0, None);
-        for longest in CHUNKS.into_iter().filter(|&count| count < known.unwrap_or(SHORT_CHUNK + 1)) {
-            // Iterations that are left over need a second copy of the loop.
-            let is_even = |count: &u32| known.is_some_and(|trips| trips % count == 0);
-            let count = (longest / 2 + 1..=longest).rfind(is_even).unwrap_or(longest);
-            let tables = self.choose(&each.body, Some(Range { counter: each.index, start: 0, count }));
-            let saving = self.saving(&tables).saturating_mul((known.unwrap_or(SHORT_CHUNK) / count).into());
-            if saving > most {
-                (most, best) = (saving, Some((tables, count)));
+    /// Whether a barrier may be put under a condition or a bound at no further cost. Under a loaded one, some compilers
+    /// want more barriers.
+    fn can_steer_barrier(&self, value: Value) -> bool {
+        let uniformity = &self.finder.uniformity;
+        uniformity.is_block_uniform(value) && !uniformity.depends_on_memory(value)
+    }
+
+    /// The tiles for a region, or for a chunk of the loop whose body it is, that save the most for their size. Empty if
+    /// together they save too little.
+    fn best_tiles(&self, region: &Region, chunk: Option<CounterRange>) -> Vec<Tile> {
+        let LoadFinder { tuning, thread_count, .. } = *self.finder;
+        let is_small_block = thread_count <= tuning.stage_small_block();
+        let min_saving = if is_small_block { tuning.stage_min_small_block_saving() } else { tuning.stage_min_saving() };
+
+        let mut loads = self.finder.certain_loads(region, chunk);
+        loads.retain(|load| !self.staged_loads.contains(&load.stmt));
+        let executions = loads.iter().map(|load| load.executions).fold(0, u64::saturating_add);
+        if executions / u64::from(thread_count) <= min_saving.into() {
+            return Vec::new();
+        }
+
+        let mut candidates = find_tiles(self.finder, &loads, self.free_words);
+        candidates.retain(|tile| self.loads_saved_by(tile) >= tuning.stage_min_tile_saving().into());
+        if let Some(chunk) = chunk {
+            // The same code fills the tile for every chunk, so the tile must move as one.
+            candidates.retain(|tile| tile.common_step(chunk.counter).is_some());
+        }
+        candidates.sort_by_key(|tile| Reverse(tile.loads_replaced / tile.entry_count() as u64));
+
+        let mut chosen = Vec::new();
+        let mut free_words = self.free_words;
+        for tile in candidates {
+            if tile.entry_count() <= free_words {
+                free_words -= tile.entry_count();
+                chosen.push(tile);
+            }
+        }
+        if self.loads_saved(&chosen) >= min_saving.into() { chosen } else { Vec::new() }
+    }
+
+    /// For a loop that reads too much for one fill, the tiles and the chunk length that save the most.
+    fn best_chunks(&self, for_loop: &Loop) -> Option<(Vec<Tile>, u32)> {
+        let tuning = self.finder.tuning;
+        let trip_count = self.finder.range_of(for_loop).map(|range| range.count);
+        let assumed_trip_count = trip_count.unwrap_or(tuning.stage_assumed_trip_count());
+        // One chunk of a whole loop would be a fill before the loop, which the region around it has already tried.
+        let longest_useful = trip_count.map_or(assumed_trip_count, |trips| trips - 1);
+
+        let mut best = None;
+        let mut most_saved = 0;
+        let halves = std::iter::successors(Some(tuning.stage_max_chunk()), |length| Some(length / 2));
+        for max_length in halves.take_while(|&length| length >= tuning.stage_min_chunk()) {
+            if max_length > longest_useful {
+                continue;
+            }
+            let chunk_length = largest_divisor_near(max_length, trip_count);
+            let first_chunk = CounterRange { counter: for_loop.index, start: 0, count: chunk_length };
+            let tiles = self.best_tiles(&for_loop.body, Some(first_chunk));
+            let chunk_count = assumed_trip_count / chunk_length;
+            let loads_saved = self.loads_saved(&tiles).saturating_mul(chunk_count.into());
+            if loads_saved > most_saved {
+                most_saved = loads_saved;
+                best = Some((tiles, chunk_length));
             }
         }
         best
     }
 
-    /// The tables for a region, or for a chunk of its loop, that save the most for their size. None, if that is too little.
-    fn choose(&mut self, region: &Region, chunk: Option<Range>) -> Vec<Table> {
-        let (threads, mut room) = (self.survey.threads, self.room);
-        let needed = if threads <= SMALL_BLOCK { MIN_SMALL_STAGE_SAVING } else { MIN_STAGE_SAVING };
-        let mut reads = self.survey.reads(region, chunk);
-        reads.retain(|read| !self.taken.contains(&read.load));
-        if reads.iter().fold(0, |sum, read| read.times.saturating_add(sum)) / u64::from(threads) <= needed {
-            return Vec::new();
+    /// Commits to some tiles, and pads them as far as there is room.
+    fn add_stage(&mut self, stmt: StmtId, tiles: Vec<Tile>, chunk_length: Option<u32>, is_in_loop: bool) {
+        let max_padding = (self.finder.tuning.stage_padding_per_thread() * self.finder.thread_count) as usize;
+        self.free_words -= tiles.iter().map(Tile::entry_count).sum::<usize>();
+        let mut stage = Stage { stmt, tiles: Vec::new(), chunk_length, is_in_loop };
+        for tile in tiles {
+            let layout = best_layout(self.finder, &tile, self.free_words.min(max_padding));
+            self.free_words -= layout.length as usize - tile.entry_count();
+            self.staged_loads.extend(tile.readers.iter().map(|reader| reader.load));
+            stage.tiles.push((tile, layout));
         }
-        let mut tables = tables(self.survey, &mut self.polynomials, &reads, room);
-        tables.retain(|table| self.saving(std::slice::from_ref(table)) >= MIN_TABLE_SAVING);
-        tables.retain(|table| chunk.is_none_or(|range| table.slide(range.counter).is_some()));
-        tables.sort_by_key(|table| Reverse(table.times / table.entries() as u64));
-        tables.retain(|table| room.checked_sub(table.entries()).map(|left| room = left).is_some());
-        if self.saving(&tables) >= needed { tables } else { Vec::new() }
+        self.stages.push(stage);
     }
 
-    /// Adds a stage, padded as far as there is room.
-    fn take(&mut self, at: StmtId, tables: Vec<Table>, chunk: Option<u32>, repeats: bool) {
-        self.taken.extend(tables.iter().flat_map(|table| &table.lookups).map(|lookup| lookup.load));
-        self.room -= tables.iter().map(Table::entries).sum::<usize>();
-        let lay_out = |table: Table| {
-            let pitches = layout(self.survey.kernel, &table, self.room.min(PADDING * self.survey.threads as usize));
-            self.room -= pitches[table.dimensions.len()] as usize - table.entries();
-            (table, pitches)
-        };
-        let tables = tables.into_iter().map(lay_out).collect();
-        self.stages.push(Stage { at, tables, chunk, repeats });
+    /// The loads from its buffer that a tile saves each thread.
+    fn loads_saved_by(&self, tile: &Tile) -> u64 {
+        let thread_count = u64::from(self.finder.thread_count);
+        let loads_without_tile = tile.loads_replaced / thread_count;
+        let loads_to_fill = (tile.entry_count() as u64).div_ceil(thread_count);
+        loads_without_tile.saturating_sub(loads_to_fill)
     }
 
-    /// The loads that tables save each thread.
-    fn saving(&self, tables: &[Table]) -> u64 {
-        let threads = u64::from(self.survey.threads);
-        let of_table = |it: &Table| (it.times / threads).saturating_sub((it.entries() as u64).div_ceil(threads));
-        tables.iter().map(of_table).fold(0, u64::saturating_add)
+    fn loads_saved(&self, tiles: &[Tile]) -> u64 {
+        tiles.iter().map(|tile| self.loads_saved_by(tile)).fold(0, u64::saturating_add)
+    }
+
+    /// The arms of a uniform branch that many blocks take, and that are therefore worth shared memory.
+    ///
+    /// Halide compares a block's position with a bound to tell the interior of an image from its edges. Few blocks are
+    /// on an edge, and that arm is the one with more boundary conditions. Any other branch may go either way.
+    fn likely_arms<'r>(&self, condition: Value, then: &'r Region, otherwise: &'r Region) -> Vec<&'r Region> {
+        let kernel = self.finder.kernel;
+        let test = first_conjunct(kernel, condition);
+        let is_comparison = matches!(kernel.op(test), Some((Op::Lt | Op::Le, _)));
+        if !is_comparison || self.finder.uniformity.of_value(test) == Uniformity::Launch {
+            return vec![then, otherwise];
+        }
+        let (then_bounded, then_loads) = self.count_bounded_loads(then);
+        let (otherwise_bounded, otherwise_loads) = self.count_bounded_loads(otherwise);
+        let otherwise_has_smaller_share = otherwise_bounded * then_loads < then_bounded * otherwise_loads;
+        vec![if otherwise_has_smaller_share { otherwise } else { then }]
+    }
+
+    /// How many loads of a region have a boundary condition, and how many there are in all.
+    fn count_bounded_loads(&self, region: &Region) -> (u64, u64) {
+        let (mut bounded, mut all) = (0, 0);
+        for load in accesses(self.finder.kernel, &region.stmts).filter(|access| access.reads) {
+            bounded += u64::from(self.has_boundary_condition[load.place.index()]);
+            all += 1;
+        }
+        (bounded, all)
     }
 }
 
-/// The arms of a uniform branch that many blocks take.
-///
-/// Halide compares a block's position with a bound to part an image's edges from its interior, whose indices are simpler.
-fn busy_arms<'k>(survey: &Survey, condition: Value, [then, otherwise]: [&'k Region; 2]) -> Vec<&'k Region> {
-    let kernel = survey.kernel;
-    let mut test = condition;
-    while let Some((Op::And, &[first, _])) = kernel.op(test) {
-        test = first;
+/// The largest divisor of the trip count that is over half of `max_length`, or else `max_length` itself. A length that
+/// divides the trip count needs no remainder loop.
+fn largest_divisor_near(max_length: u32, trip_count: Option<u32>) -> u32 {
+    let Some(trip_count) = trip_count else { return max_length };
+    let mut lengths = max_length / 2 + 1..=max_length;
+    lengths.rfind(|&length| trip_count.is_multiple_of(length)).unwrap_or(max_length)
+}
+
+/// The `a` of `a && b && ...`.
+fn first_conjunct(kernel: &Kernel, mut condition: Value) -> Value {
+    while let Some((Op::And, &[first, _])) = kernel.op(condition) {
+        condition = first;
     }
-    if !matches!(kernel.op(test), Some((Op::Lt | Op::Le, _))) || !survey.varies_by_block(test) {
-        return vec![then, otherwise];
-    }
-    let [first, second] = [then, otherwise].map(|arm| {
-        let indices = kernel.walk(arm).filter_map(|(_, stmt)| stmt.reads().and(stmt.place())).map(Place::index);
-        indices.fold((0, 0), |(clamped, all), index| (clamped + u64::from(survey.is_clamped(index)), all + 1))
-    });
-    vec![if second.0 * first.1 < first.0 * second.1 { otherwise } else { then }]
+    condition
+}
+
+/// For each value, whether it clamps, wraps or selects something that varies with a counter.
+fn boundary_conditions(finder: &LoadFinder) -> ValueMap<bool> {
+    let kernel = finder.kernel;
+    kernel.derive(|value, known: &ValueMap<bool>| {
+        let Some((op, operands)) = kernel.op(value) else { return false };
+        let varies = finder.counters(value).is_some_and(|counters| !counters.is_empty());
+        let is_boundary_condition = varies && matches!(op, Op::Min | Op::Max | Op::Mod | Op::Select);
+        is_boundary_condition || operands.iter().any(|&operand| known[operand])
+    })
 }

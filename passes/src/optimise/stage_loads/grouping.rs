@@ -1,0 +1,106 @@
+//! Step 4: which loads share a tile.
+//!
+//! The taps of a stencil share one, because their indices differ by whole strides. The red, green and blue planes of an
+//! image do not, since no counter steps from one to the next. But their tiles have the same shape, so they become the
+//! *layers* of one tile, which one piece of code fills.
+
+use std::hash::Hash;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use sylvite_ir::Value;
+
+use super::basis::Basis;
+use super::index::SplitIndex;
+use super::loads::{CertainLoad, LoadFinder};
+use super::tile::{Dimension, Direction, Part, Tile};
+use crate::analysis::Affine;
+
+/// The tiles of at most `max_entries` that some of these loads read several times over.
+pub fn find_tiles(finder: &LoadFinder, loads: &[CertainLoad], max_entries: usize) -> Vec<Tile> {
+    let tuning = finder.tuning;
+    let indices = loads.iter().map(|load| SplitIndex::of(finder, load));
+    let mut tiles = Vec::new();
+    for same_formula in group_by(indices, formula_of) {
+        let basis = Basis::of(&same_formula, tuning.stage_max_strides() as usize);
+        for whole_strides_apart in group_by(same_formula, |index| basis.decompose(&index.linear.base).remainder) {
+            tiles.extend(Tile::covering(&whole_strides_apart, &basis, max_entries));
+        }
+    }
+    tiles.retain(|tile| tile.loads_replaced >= u64::from(tuning.stage_min_reuse()) * tile.entry_count() as u64);
+
+    let mut layered = Vec::new();
+    for same_shape in group_by(tiles, shape_of) {
+        let max_layers = (max_entries / same_shape[0].entry_count()).min(tuning.stage_max_layers() as usize);
+        layered.extend(as_layers(same_shape, max_layers));
+    }
+    // Every thread would store the one entry, and only one may.
+    layered.retain(|tile| tile.entry_count() > 1);
+    layered
+}
+
+/// What indices must have in common for one formula to give them all.
+fn formula_of(index: &SplitIndex) -> impl Hash + Eq + use<> {
+    let arguments: Vec<Value> = index.arguments.iter().map(|argument| argument.value).collect();
+    (index.load.buffer, index.nonlinear.clone(), arguments)
+}
+
+/// All of a tile but its origin.
+fn shape_of(tile: &Tile) -> impl Hash + Eq + use<> {
+    (tile.buffer, tile.nonlinear.clone(), tile.arguments.clone(), tile.dimensions.clone())
+}
+
+/// The items that have each key, in the order of their first.
+fn group_by<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key_of: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let mut groups: IndexMap<K, Vec<T>, FxBuildHasher> = IndexMap::default();
+    for item in items {
+        groups.entry(key_of(&item)).or_default().push(item);
+    }
+    groups.into_values().collect()
+}
+
+/// Joins tiles of one shape, up to `max_layers` at a time.
+fn as_layers(mut tiles: Vec<Tile>, max_layers: usize) -> Vec<Tile> {
+    // Evenly spaced origins then come in order, whatever the order of their loads.
+    tiles.sort_by_cached_key(|tile| sum_of_coefficients(&tile.origins[0]));
+    let mut joined = Vec::new();
+    let mut remaining = tiles.into_iter();
+    while let Some(mut tile) = remaining.next() {
+        let further_layers: Vec<Tile> = remaining.by_ref().take(max_layers - 1).collect();
+        if !further_layers.is_empty() {
+            add_layers(&mut tile, further_layers);
+        }
+        joined.push(tile);
+    }
+    joined
+}
+
+fn sum_of_coefficients(form: &Affine) -> i64 {
+    i64::from(form.offset()) + form.terms().iter().map(|term| i64::from(term.coefficient)).sum::<i64>()
+}
+
+/// Gives a tile one more dimension, along which it is followed by other tiles of its shape.
+fn add_layers(tile: &mut Tile, further_layers: Vec<Tile>) {
+    for reader in &mut tile.readers {
+        reader.subscripts.push_fixed_axis(0);
+    }
+    for mut layer in further_layers {
+        for reader in &mut layer.readers {
+            reader.subscripts.push_fixed_axis(tile.origins.len());
+        }
+        tile.readers.append(&mut layer.readers);
+        tile.origins.append(&mut layer.origins);
+        tile.loads_replaced = tile.loads_replaced.saturating_add(layer.loads_replaced);
+    }
+
+    let extent = tile.origins.len() as u32;
+    let stride = &tile.origins[1] - &tile.origins[0];
+    let is_evenly_spaced = tile.origins.windows(2).all(|pair| &pair[1] - &pair[0] == stride);
+    if is_evenly_spaced {
+        // A multiplication then takes the place of a select for each layer.
+        tile.origins.truncate(1);
+        tile.dimensions.push(Dimension { direction: Direction::Stride { part: Part::Linear, stride }, extent });
+    } else {
+        tile.dimensions.push(Dimension { direction: Direction::NextOrigin, extent });
+    }
+}
