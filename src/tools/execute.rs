@@ -4,7 +4,7 @@ use sylvite_ir::interp::{self, Dispatch};
 use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space};
 use sylvite_passes::Bindings;
 
-use crate::reflect::{BufferInfo, View};
+use crate::reflect::{BufferInfo, KernelInfo, View};
 use crate::tools::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, Shader, Vulkan};
 use crate::{Compiler, Module};
 
@@ -43,22 +43,10 @@ impl Prepared {
         crate::runtime_limits::check_signature(kernel, &compiler.options)?;
         let lowered = compiler.lower(std::slice::from_ref(kernel), &|_, _| Ok(()))?;
         let module = compiler.print(&lowered)?;
-        let (lowered, info) = (&lowered[0], &module.reflection.kernels[0]);
-        let dynamic = lowered.memories().filter(|(_, memory)| matches!(memory.size, Size::Dynamic(_)));
-        let lengths = interp::allocation_lengths(lowered, dispatch)?;
-        let shared_bytes = dynamic.map(|(id, _)| lengths[&id].saturating_mul(4)).sum();
-        if u64::from(shared_bytes) > sylvite_passes::MAX_SHARED_BYTES {
-            return Err(
-                device::Error::BadLaunch(format!("these scalars need {shared_bytes} bytes of shared memory")).into()
-            );
-        }
-        let mut constants = Vec::new();
-        for constant in &info.constants {
-            let value = dispatch.scalars[&constant.name];
-            let extended = if value.ty().is_float() { value } else { Const::int(Scalar::I64, value.as_int()) };
-            constants.resize(constant.offset as usize, 0);
-            constants.extend(extended.bytes().take(constant.bytes as usize));
-        }
+        let shared_bytes = dynamic_shared_bytes(&lowered[0], dispatch)?;
+
+        let info = &module.reflection.kernels[0];
+        let constants = constant_buffer(info, dispatch);
         let resources = info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
         let launch = Launch { groups: dispatch.blocks, constants, resources };
         Ok(Prepared { module, threads: dispatch.threads, shared_bytes, launch })
@@ -81,19 +69,23 @@ impl Prepared {
 pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backend: Backend) -> Result<(), Error> {
     let mut compiler = compiler.clone();
     // SPIR-V has no exchange on a typed float view.
-    for memory in float_atomics(kernel).filter(|_| matches!(backend, Backend::Vulkan(..))) {
-        if memory.space != Space::Buffer {
-            let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
-            return Err(device::Error::BadLaunch(why).into());
+    if let Backend::Vulkan(..) = backend {
+        for memory in float_atomics(kernel) {
+            if memory.space != Space::Buffer {
+                let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
+                return Err(device::Error::BadLaunch(why).into());
+            }
+            compiler.options.bindings = Bindings::Native;
         }
-        compiler.options.bindings = Bindings::Native;
     }
     let prepared = Prepared::new(&compiler, kernel, dispatch)?;
-    let (mut shader, (profile, flags)) = (prepared.shader(), prepared.dxc_settings());
+    let mut shader = prepared.shader();
     let contents = match backend {
         Backend::Vulkan(dxc, vulkan) => {
             shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
-            vulkan.run(&dxc.spirv(&shader, profile, flags)?, shader.entry, &prepared.launch)?
+            let (profile, flags) = prepared.dxc_settings();
+            let spirv = dxc.spirv(&shader, profile, flags)?;
+            vulkan.run(&spirv, shader.entry, &prepared.launch)?
         }
         Backend::Direct3d(fxc) => fxc.run(&shader, &prepared.launch)?,
     };
@@ -101,6 +93,33 @@ pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backen
         dispatch.buffers.entry(info.name.clone()).or_default().bytes = bytes;
     }
     Ok(())
+}
+
+/// The room that a lowered kernel needs for the shared arrays whose sizes depend on its arguments.
+fn dynamic_shared_bytes(lowered: &Kernel, dispatch: &Dispatch) -> Result<u32, Error> {
+    let lengths = interp::allocation_lengths(lowered, dispatch)?;
+    let mut bytes: u32 = 0;
+    for (id, memory) in lowered.memories() {
+        if matches!(memory.size, Size::Dynamic(_)) {
+            bytes = bytes.saturating_add(lengths[&id].saturating_mul(4));
+        }
+    }
+    if u64::from(bytes) > sylvite_passes::MAX_SHARED_BYTES {
+        return Err(device::Error::BadLaunch(format!("these scalars need {bytes} bytes of shared memory")).into());
+    }
+    Ok(bytes)
+}
+
+/// The scalar arguments, laid out as the reflection says.
+fn constant_buffer(info: &KernelInfo, dispatch: &Dispatch) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for constant in &info.constants {
+        let value = dispatch.scalars[&constant.name];
+        let extended = if value.ty().is_float() { value } else { Const::int(Scalar::I64, value.as_int()) };
+        bytes.resize(constant.offset as usize, 0);
+        bytes.extend(extended.bytes().take(constant.bytes as usize));
+    }
+    bytes
 }
 
 /// The float arguments that a kernel changes atomically.

@@ -114,10 +114,7 @@ impl View {
             (Self::Texture { extents, .. }, _) if !(1..=3).contains(&extents.len()) || extents.contains(&0) => {
                 "needs one to three extents, none of them zero"
             }
-            (Self::Texture { format, extents }, _)
-                if extents.iter().map(|&n| u128::from(n)).product::<u128>() * u128::from(format.bytes())
-                    != length as u128 =>
-            {
+            (Self::Texture { format, extents }, _) if texture_bytes(*format, extents) != length as u128 => {
                 "does not hold as many texels as its extents say"
             }
             _ => return Ok(()),
@@ -149,8 +146,11 @@ impl Launch {
         if self.groups.iter().any(|&count| count > 65_535) {
             return Err(Error::BadLaunch(format!("{:?} groups is more than 65,535 in a dimension", self.groups)));
         }
-        let resources = self.resources.iter().map(|resource| (resource.register, &resource.view, &resource.bytes[..]));
-        let bindings: Vec<_> = resources.chain([(Register::B(0), &View::Constant, &self.constants[..])]).collect();
+        let mut bindings = Vec::new();
+        for resource in &self.resources {
+            bindings.push((resource.register, &resource.view, &resource.bytes[..]));
+        }
+        bindings.push((Register::B(0), &View::Constant, &self.constants[..]));
         for (position, &(register, view, bytes)) in bindings.iter().enumerate() {
             view.check(register, bytes.len())?;
             if bindings[..position].iter().any(|&(earlier, ..)| earlier == register) {
@@ -159,6 +159,11 @@ impl Launch {
         }
         Ok(bindings)
     }
+}
+
+fn texture_bytes(format: Format, extents: &[u32]) -> u128 {
+    let texels: u128 = extents.iter().map(|&extent| u128::from(extent)).product();
+    texels * u128::from(format.bytes())
 }
 
 /// A texture's width, height and depth.

@@ -38,9 +38,15 @@ impl<'a> Shader<'a> {
     /// Adds the macros that Halide's runtime defines whenever it compiles a kernel.
     pub fn with_runtime_macros(mut self, threads: [u32; 3], shared_bytes: u32) -> Self {
         // "TREADS" is the runtime's spelling.
-        let names = ["__NUM_TREADS_X", "__NUM_TREADS_Y", "__NUM_TREADS_Z", "__GROUPSHARED_SIZE_IN_BYTES"];
-        let values = threads.into_iter().chain([shared_bytes.max(1).next_multiple_of(16)]);
-        self.defines.extend(names.into_iter().zip(values).map(|(name, value)| (name.to_owned(), value.to_string())));
+        let macros = [
+            ("__NUM_TREADS_X", threads[0]),
+            ("__NUM_TREADS_Y", threads[1]),
+            ("__NUM_TREADS_Z", threads[2]),
+            ("__GROUPSHARED_SIZE_IN_BYTES", shared_bytes.max(1).next_multiple_of(16)),
+        ];
+        for (name, value) in macros {
+            self.defines.push((name.to_owned(), value.to_string()));
+        }
         self
     }
 }

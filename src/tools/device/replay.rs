@@ -82,28 +82,37 @@ pub fn replay(request: &str) -> Result<Value> {
 fn compile(dxc: &Dxc, job: &Compilation) -> Result<()> {
     let source = fs::read_to_string(&job.hlsl)?;
     let shader = Shader::new(&source, &job.entry).with_runtime_macros(job.threads, job.shared_bytes);
-    let words = dxc.spirv(&shader, &job.profile, &job.flags.iter().map(String::as_str).collect::<Vec<_>>())?;
-    Ok(fs::write(&job.spirv, words.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>())?)
+    let flags: Vec<&str> = job.flags.iter().map(String::as_str).collect();
+    let words = dxc.spirv(&shader, &job.profile, &flags)?;
+    let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+    Ok(fs::write(&job.spirv, bytes)?)
 }
 
 fn time(vulkan: &Vulkan, plan: &Plan) -> Result<Value> {
-    let buffers = plan.buffers.iter().map(|planned| Ok(Storage::Buffer(Buffer::new(vulkan, planned.bytes)?)));
-    let buffers = buffers.collect::<Result<Vec<_>>>()?;
-    let launches = plan.variants.values().flat_map(|variant| &variant.launches);
-    let constants = launches.map(|launch| Ok(Storage::holding(vulkan, &View::Constant, &launch.constants)?));
-    let constants = constants.collect::<Result<Vec<_>>>()?;
-    let mut constants = constants.iter();
+    let mut buffers = Vec::new();
+    for planned in &plan.buffers {
+        buffers.push(Storage::Buffer(Buffer::new(vulkan, planned.bytes)?));
+    }
+    let output = buffers.get(plan.output).ok_or("no such output")?;
+    let mut constant_buffers = Vec::new();
+    for launch in plan.variants.values().flat_map(|variant| &variant.launches) {
+        constant_buffers.push(Storage::holding(vulkan, &View::Constant, &launch.constants)?);
+    }
+    let mut unused_constants = constant_buffers.iter();
 
+    // Each variant runs once for its output, and once more to see how many repeats fill a sample.
     let mut ready = Vec::new();
     for (name, variant) in &plan.variants {
-        let launches = variant.launches.iter().zip(&mut constants);
-        let dispatches = launches.map(|(launch, constants)| bind(vulkan, launch, &buffers, constants));
-        let dispatches = dispatches.collect::<Result<Vec<_>>>()?;
+        let mut dispatches = Vec::new();
+        for (launch, constants) in variant.launches.iter().zip(&mut unused_constants) {
+            dispatches.push(bind(vulkan, launch, &buffers, constants)?);
+        }
         reset(plan, &buffers)?;
         vulkan.time(&dispatches, 1)?;
-        fs::write(&variant.save_output_to, buffers.get(plan.output).ok_or("no such output")?.download()?)?;
-        let once = vulkan.time(&dispatches, 1)?.as_secs_f64();
-        ready.push((name, dispatches, ((plan.sample_seconds / once) as u32).clamp(1, 200)));
+        fs::write(&variant.save_output_to, output.download()?)?;
+        let seconds_once = vulkan.time(&dispatches, 1)?.as_secs_f64();
+        let repeats = ((plan.sample_seconds / seconds_once) as u32).clamp(1, 200);
+        ready.push((name, dispatches, repeats));
     }
 
     // Variants take turns, so that a drifting clock favours none. The first third of the turns warm the GPU up.
@@ -112,7 +121,9 @@ fn time(vulkan: &Vulkan, plan: &Plan) -> Result<Value> {
     for round in 0..warm_up + plan.rounds {
         for (name, dispatches, repeats) in &ready {
             let sample = vulkan.time(dispatches, *repeats)?.as_secs_f64();
-            seconds.entry(name).or_default().extend((round >= warm_up).then_some(sample));
+            if round >= warm_up {
+                seconds.entry(name).or_default().push(sample);
+            }
         }
     }
     Ok(json!({ "device": vulkan.name(), "seconds": seconds }))
@@ -122,7 +133,11 @@ fn time(vulkan: &Vulkan, plan: &Plan) -> Result<Value> {
 fn reset(plan: &Plan, buffers: &[Storage]) -> Result<()> {
     for (planned, storage) in plan.buffers.iter().zip(buffers) {
         if let Storage::Buffer(buffer) = storage {
-            buffer.upload(&planned.contents.as_ref().map_or_else(|| Ok(vec![0xa5; planned.bytes]), fs::read)?)?;
+            let contents = match &planned.contents {
+                Some(file) => fs::read(file)?,
+                None => vec![0xa5; planned.bytes],
+            };
+            buffer.upload(&contents)?;
         }
     }
     Ok(())

@@ -26,13 +26,16 @@ impl Dxc {
     /// The first two may each name the program or the library.
     pub fn find(explicit: Option<&Path>) -> Result<Self> {
         let named = explicit.map(Path::to_owned).or_else(|| env::var_os("SYLVITE_DXC").map(PathBuf::from));
-        match named {
-            Some(path) => Self::open(&path)
-                .map_err(|why| Error::Missing(format!("cannot use {} as DXC: {why}. {HOW_TO_GET}", path.display()))),
-            None => Self::open(Path::new("dxc"))
-                .or_else(|_| Self::open(Path::new(&libloading::library_filename("dxcompiler"))))
-                .map_err(|_| Error::Missing(format!("DXC was not found. {HOW_TO_GET}"))),
+        if let Some(path) = named {
+            let unusable = |why| Error::Missing(format!("cannot use {} as DXC: {why}. {HOW_TO_GET}", path.display()));
+            return Self::open(&path).map_err(unusable);
         }
+        for name in ["dxc".into(), libloading::library_filename("dxcompiler")] {
+            if let Ok(dxc) = Self::open(Path::new(&name)) {
+                return Ok(dxc);
+            }
+        }
+        Err(Error::Missing(format!("DXC was not found. {HOW_TO_GET}")))
     }
 
     fn open(path: &Path) -> Result<Self, String> {

@@ -34,7 +34,10 @@ impl Host {
         let messages = String::from_utf8_lossy(&self.blob()?).into_owned();
         let _listing = self.blob()?;
         let _microseconds = self.word()?;
-        let resources = (0..self.word()?).map(|_| self.blob()).collect::<io::Result<_>>()?;
+        let mut resources = Vec::new();
+        for _ in 0..self.word()? {
+            resources.push(self.blob()?);
+        }
         Ok(Reply { status, messages, resources })
     }
 
@@ -79,14 +82,18 @@ impl Reply {
     }
 }
 
+/// The message that asks for a shader to be compiled and, with a launch, to be run.
 pub fn request(shader: &Shader, launch: Option<&Launch>) -> Result<Vec<u8>> {
     let mut message = Message::default();
     message.blob(shader.source).blob(shader.entry).words([shader.defines.len() as u32]);
     for (name, value) in &shader.defines {
         message.blob(name).blob(value);
     }
-    let bindings = launch.map(Launch::checked_bindings).transpose()?.unwrap_or_default();
-    message.words(launch.map_or([0; 3], |launch| launch.groups)).words([bindings.len() as u32]);
+    let (groups, bindings) = match launch {
+        Some(launch) => (launch.groups, launch.checked_bindings()?),
+        None => ([0; 3], Vec::new()),
+    };
+    message.words(groups).words([bindings.len() as u32]);
     for (register, view, bytes) in bindings {
         let class = match register {
             Register::B(_) => b'b',

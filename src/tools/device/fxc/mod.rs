@@ -54,17 +54,20 @@ impl Fxc {
 
     fn ask_host(&self, shader: &Shader, launch: Option<&Launch>) -> Result<Vec<Vec<u8>>> {
         let request = host::request(shader, launch)?;
-        let idle = self.idle_hosts()?.pop();
-        let mut host = match idle {
-            Some(host) => host,
-            None => Host::start(&self.program)
-                .map_err(|error| Error::failed(TOOL, error))?
-                .ok_or_else(|| Error::failed(TOOL, "its host did not start"))?,
-        };
+        let mut host = self.take_host()?;
         // A host that broke is dropped here, so the next shader gets a new one.
         let reply = host.ask(&request).map_err(|_| Error::failed(TOOL, "it crashed or timed out on this shader"))?;
         self.idle_hosts()?.push(host);
         reply.into_result(launch)
+    }
+
+    /// An idle host, or a new one if all are busy.
+    fn take_host(&self) -> Result<Host> {
+        if let Some(host) = self.idle_hosts()?.pop() {
+            return Ok(host);
+        }
+        let started = Host::start(&self.program).map_err(|error| Error::failed(TOOL, error))?;
+        started.ok_or_else(|| Error::failed(TOOL, "its host did not start"))
     }
 
     fn idle_hosts(&self) -> Result<MutexGuard<'_, Vec<Host>>> {

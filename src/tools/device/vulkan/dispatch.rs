@@ -3,10 +3,11 @@
 use std::ffi::CString;
 
 use ash::vk;
+use rustc_hash::FxHashMap;
 
 use super::memory::{Image, Storage, vulkan_format};
 use super::spirv::Module;
-use super::{Vulkan, binding_of, descriptor_type};
+use super::{Vulkan, binding_of, descriptor_type, register_of};
 use crate::tools::device::{Error, Register, Result, View};
 
 /// Memory, seen through a view, at a register.
@@ -46,9 +47,15 @@ impl<'a> Dispatch<'a> {
         let module = Module::parse(spirv)?;
         check_fit(vulkan, &module, entry, bindings)?;
         // Where it can, the driver compiles without knowing the formats, as it must for Direct3D.
-        let formats = bindings.iter().filter(|_| !vulkan.features.unknown_formats);
-        let formats = formats.filter_map(|binding| Some((binding_of(binding.register), binding.view.format()?)));
-        let code = module.with_formats(&formats.collect());
+        let mut formats = FxHashMap::default();
+        for binding in bindings {
+            if let Some(format) = binding.view.format()
+                && !vulkan.features.unknown_formats
+            {
+                formats.insert(binding_of(binding.register), format);
+            }
+        }
+        let code = module.with_formats(&formats);
         let entry = CString::new(entry).map_err(|error| Error::BadLaunch(error.to_string()))?;
         let slots = bindings.iter().map(|binding| {
             vk::DescriptorSetLayoutBinding::default()
@@ -82,7 +89,9 @@ impl<'a> Dispatch<'a> {
             let set = vk::DescriptorSetAllocateInfo::default().descriptor_pool(made.pool).set_layouts(&set_layouts);
             made.set = device.allocate_descriptor_sets(&set)?[0];
         }
-        bindings.iter().try_for_each(|binding| dispatch.bind(binding))?;
+        for binding in bindings {
+            dispatch.bind(binding)?;
+        }
         Ok(dispatch)
     }
 
@@ -145,7 +154,9 @@ impl Drop for Dispatch<'_> {
         let (device, made) = (&self.vulkan.device, &self.objects);
         // SAFETY: the device is not using these, since every submission waits. Null handles are ignored.
         unsafe {
-            made.texel_views.iter().for_each(|&view| device.destroy_buffer_view(view, None));
+            for &view in &made.texel_views {
+                device.destroy_buffer_view(view, None);
+            }
             device.destroy_descriptor_pool(made.pool, None);
             device.destroy_pipeline(made.pipeline, None);
             device.destroy_pipeline_layout(made.layout, None);
@@ -163,10 +174,10 @@ fn check_fit(vulkan: &Vulkan, module: &Module, entry: &str, bindings: &[Binding]
     if let Some(ty) = module.type_missing_from(vulkan.features) {
         return Err(Error::BadLaunch(format!("the shader uses {ty}, which {} lacks", vulkan.name())));
     }
-    let is_bound = |slot| bindings.iter().any(|binding| binding_of(binding.register) == slot);
-    let Some(slot) = module.bound_variables().map(|(_, slot)| slot).find(|&slot| !is_bound(slot)) else {
-        return Ok(());
-    };
-    let class = [Register::B, Register::T].get((slot / Register::COUNT) as usize).copied().unwrap_or(Register::U);
-    Err(Error::BadLaunch(format!("the shader uses {}, and nothing is bound there", class(slot % Register::COUNT))))
+    for (_, slot) in module.bound_variables() {
+        if !bindings.iter().any(|binding| binding_of(binding.register) == slot) {
+            return Err(Error::BadLaunch(format!("the shader uses {}, and nothing is bound there", register_of(slot))));
+        }
+    }
+    Ok(())
 }

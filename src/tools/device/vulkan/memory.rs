@@ -48,9 +48,13 @@ impl<'v> Storage<'v> {
 fn allocate(vulkan: &Vulkan, needs: vk::MemoryRequirements, kind: vk::MemoryPropertyFlags) -> Result<vk::DeviceMemory> {
     // SAFETY: the handle came from this instance.
     let memory = unsafe { vulkan.instance.handle.get_physical_device_memory_properties(vulkan.physical) };
-    let mut types = (0..).zip(memory.memory_types_as_slice());
-    let found = types.find(|(index, ty)| needs.memory_type_bits >> index & 1 == 1 && ty.property_flags.contains(kind));
-    let (index, _) = found.ok_or_else(|| Error::failed(TOOL, "the device has no suitable kind of memory"))?;
+    let is_suitable = |&index: &u32| {
+        let is_allowed = needs.memory_type_bits & (1 << index) != 0;
+        is_allowed && memory.memory_types[index as usize].property_flags.contains(kind)
+    };
+    let Some(index) = (0..memory.memory_type_count).find(is_suitable) else {
+        return Err(Error::failed(TOOL, "the device has no suitable kind of memory"));
+    };
     let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
     // SAFETY: the memory type is one that the device listed.
     Ok(unsafe { vulkan.device.allocate_memory(&info, None) }?)

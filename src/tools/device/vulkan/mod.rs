@@ -36,6 +36,16 @@ fn binding_of(register: Register) -> u32 {
     }
 }
 
+/// The inverse of [`binding_of`].
+fn register_of(binding: u32) -> Register {
+    let index = binding % Register::COUNT;
+    match binding / Register::COUNT {
+        0 => Register::B(index),
+        1 => Register::T(index),
+        _ => Register::U(index),
+    }
+}
+
 /// What DXC needs to make SPIR-V for this module.
 pub(super) fn dxc_flags() -> Vec<String> {
     let (t, u) = (binding_of(Register::T(0)), binding_of(Register::U(0)));
@@ -86,19 +96,25 @@ impl Vulkan {
     /// As in Direct3D, a read outside a resource gives zero and a write outside it does nothing.
     pub fn run(&self, spirv: &[u32], entry: &str, launch: &Launch) -> Result<Vec<Vec<u8>>> {
         let described = launch.checked_bindings()?;
-        let stored = described.iter().map(|&(_, view, bytes)| Storage::holding(self, view, bytes));
-        let stored = stored.collect::<Result<Vec<_>>>()?;
-        let bindings = described.iter().zip(&stored);
-        let bindings: Vec<_> =
-            bindings.map(|(&(register, view, _), storage)| Binding { register, view, storage }).collect();
+        let mut storages = Vec::new();
+        for &(_, view, bytes) in &described {
+            storages.push(Storage::holding(self, view, bytes)?);
+        }
+        let mut bindings = Vec::new();
+        for (&(register, view, _), storage) in described.iter().zip(&storages) {
+            bindings.push(Binding { register, view, storage });
+        }
         let dispatch = Dispatch::new(self, spirv, entry, launch.groups, &bindings)?;
-        self.submit(|queue| dispatch.record(queue.commands)).map(drop)?;
+        drop(self.submit(|queue| dispatch.record(queue.commands))?);
 
-        let results = launch.resources.iter().zip(&stored).map(|(resource, storage)| match resource.register {
-            Register::U(_) => storage.download(),
-            Register::B(_) | Register::T(_) => Ok(resource.bytes.clone()),
-        });
-        results.collect()
+        let mut results = Vec::new();
+        for (resource, storage) in launch.resources.iter().zip(&storages) {
+            results.push(match resource.register {
+                Register::U(_) => storage.download()?,
+                Register::B(_) | Register::T(_) => resource.bytes.clone(),
+            });
+        }
+        Ok(results)
     }
 
     /// Runs the dispatches in order, `repeats` times over, and returns the device's mean time for one pass.
@@ -114,10 +130,12 @@ impl Vulkan {
                 self.device.cmd_write_timestamp(queue.commands, stage, queue.timestamps, query);
             };
             stamp(0);
-            for dispatch in (0..repeats).flat_map(|_| dispatches) {
-                dispatch.record(queue.commands);
-                let stage = vk::PipelineStageFlags::COMPUTE_SHADER;
-                self.barrier(queue.commands, stage, stage);
+            let compute = vk::PipelineStageFlags::COMPUTE_SHADER;
+            for _ in 0..repeats {
+                for dispatch in dispatches {
+                    dispatch.record(queue.commands);
+                    self.barrier(queue.commands, compute, compute);
+                }
             }
             stamp(1);
         })?;

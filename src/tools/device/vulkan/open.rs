@@ -101,14 +101,12 @@ fn candidate(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Option<C
             instance.get_physical_device_queue_family_properties(physical),
         )
     };
-    let (queue_family, family) = (0..).zip(families).find(|(_, f)| f.queue_flags.contains(vk::QueueFlags::COMPUTE))?;
-    let timestamp_bits = family.timestamp_valid_bits;
-    (properties.api_version >= vk::API_VERSION_1_2).then_some(Candidate {
-        physical,
-        properties,
-        queue_family,
-        timestamp_bits,
-    })
+    if properties.api_version < vk::API_VERSION_1_2 {
+        return None;
+    }
+    let queue_family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))?;
+    let timestamp_bits = families[queue_family].timestamp_valid_bits;
+    Some(Candidate { physical, properties, queue_family: queue_family as u32, timestamp_bits })
 }
 
 fn create_device(instance: &ash::Instance, chosen: &Candidate) -> Result<(ash::Device, Features)> {
