@@ -36,6 +36,8 @@ fn no_pass_changes_a_result() {
     for_each_file(|name, kernels| {
         for kernel in kernels {
             let validator = Validator::with_input_sets(&kernel, 2);
+            // With no inputs, the validator would pass anything.
+            assert!(validator.input_sets() > 0, "{name}: {}", validator.caveat().unwrap());
             let pipeline = Registry::default().standard(Level::O2);
             let lowered = pipeline.run(kernel, &mut Context::new(&Options::default()), |step| validator.check(step));
             lowered.unwrap_or_else(|error| panic!("{name}: {error}"));

@@ -65,17 +65,18 @@ fn regressions(prefix: &str) -> Vec<Case> {
 
 #[test]
 fn regressions_pass_on_the_interpreter() {
-    assert_all_pass(&Tester::new(&Registry::default()), &regressions(""));
+    let cases = regressions("");
+    assert_eq!(assert_all_pass(&Tester::new(&Registry::default()), &cases), cases.len());
 }
 
 #[test]
 #[ignore = "needs DXC and Vulkan"]
 fn regressions_pass_on_vulkan() {
-    assert_all_pass(&vulkan(), &regressions("vulkan-"));
+    assert!(assert_all_pass(&vulkan(), &regressions("vulkan-")) > 0, "the device ran none of them");
 }
 
 #[test]
 #[ignore = "needs FXC"]
 fn regressions_pass_on_direct3d() {
-    assert_all_pass(&direct3d(), &regressions("fxc-"));
+    assert!(assert_all_pass(&direct3d(), &regressions("fxc-")) > 0, "the device ran none of them");
 }
