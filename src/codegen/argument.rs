@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Alignment, Error, Kernel, Memory, Node, Param, Result, Scalar, Size, Space, Uniform};
+use sylvite_ir::{Alignment, Builder, Error, Kernel, Memory, Node, Param, Result, Scalar, Size, Space, Uniform};
 
 /// Where a buffer argument lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,15 +64,54 @@ impl DeviceArgument {
         DeviceArgument { is_buffer: true, dimensions: 1, read: true, write: true, ..DeviceArgument::scalar(name, ty) }
     }
 
+    /// Adds this to a kernel that does not have it.
+    fn declare(&self, builder: &Builder) -> Param {
+        if self.is_buffer {
+            Param::Memory(builder.add_memory(Memory::new(&self.name, self.space(), self.ty, Size::Unknown)))
+        } else {
+            Param::Uniform(builder.add_uniform(Uniform::new(&self.name, self.ty)))
+        }
+    }
+
+    /// Gives a kernel's argument this one's size or alignment, and says whether their types agree.
+    fn apply_to(&self, param: Param, builder: &Builder) -> bool {
+        let mut types_agree = false;
+        match param {
+            Param::Memory(id) => builder.edit_memory(id, |memory| {
+                types_agree = self.is_buffer && memory.host == self.ty && memory.space == self.space();
+                memory.size = self.length().map_or(Size::Unknown, Size::Fixed);
+            }),
+            Param::Uniform(id) => builder.edit_uniform(id, |uniform| {
+                types_agree = !self.is_buffer && uniform.host == self.ty;
+                uniform.alignment = self.alignment;
+            }),
+        }
+        types_agree
+    }
+
+    /// A buffer's size in elements, if it is known.
+    fn length(&self) -> Option<u32> {
+        u32::try_from(self.size? / u64::from(self.ty.bytes())).ok()
+    }
+
     fn space(&self) -> Space {
         if self.memory_type == MemoryType::GpuTexture { Space::Texture(self.dimensions) } else { Space::Buffer }
     }
 }
 
 fn used_params(kernel: &Kernel) -> FxHashSet<Param> {
-    let scalars =
-        kernel.values().filter_map(|v| if let Node::Uniform(id) = kernel[v] { Some(Param::Uniform(id)) } else { None });
-    scalars.chain(kernel.stmts().filter_map(|(_, stmt)| Some(Param::Memory(stmt.place()?.memory)))).collect()
+    let mut used = FxHashSet::default();
+    for value in kernel.values() {
+        if let Node::Uniform(id) = kernel[value] {
+            used.insert(Param::Uniform(id));
+        }
+    }
+    for (_, stmt) in kernel.stmts() {
+        if let Some(place) = stmt.place() {
+            used.insert(Param::Memory(place.memory));
+        }
+    }
+    used
 }
 
 /// The arguments that a kernel's body uses, in Halide's order: buffers first, then wider types first, then by name.
@@ -97,7 +136,9 @@ pub fn closure(kernel: &Kernel) -> Vec<DeviceArgument> {
     let mut arguments: Vec<_> = kernel.params.iter().filter(|param| used.contains(param)).map(describe).collect();
     arguments.sort_by_cached_key(|argument| (!argument.is_buffer, Reverse(argument.ty.bits()), argument.name.clone()));
     for class in arguments.chunk_by_mut(|a, b| a.is_buffer == b.is_buffer) {
-        class.iter_mut().enumerate().for_each(|(position, argument)| argument.packed_index = position);
+        for (position, argument) in class.iter_mut().enumerate() {
+            argument.packed_index = position;
+        }
     }
     arguments
 }
@@ -106,35 +147,20 @@ pub fn closure(kernel: &Kernel) -> Vec<DeviceArgument> {
 pub(super) fn bind(kernel: &Kernel, arguments: &[DeviceArgument]) -> Result<Kernel> {
     let mut declared: FxHashMap<&str, Param> =
         kernel.params.iter().map(|&param| (kernel.param_name(param), param)).collect();
-    let mut names = FxHashSet::default();
+    let mut listed = FxHashSet::default();
     let bound = kernel.rewrite_body(|rewriter| {
-        let b = rewriter.new;
+        let builder = rewriter.new;
         let mut params = Vec::new();
-        for argument @ DeviceArgument { name, ty, .. } in arguments {
-            let param = declared.remove(name.as_str()).unwrap_or_else(|| match argument.is_buffer {
-                true => Param::Memory(b.add_memory(Memory::new(name, argument.space(), *ty, Size::Unknown))),
-                false => Param::Uniform(b.add_uniform(Uniform::new(name, *ty))),
-            });
-            let mut agrees = names.insert(name) && argument.is_buffer == matches!(param, Param::Memory(_));
-            match param {
-                Param::Memory(id) => b.edit_memory(id, |memory| {
-                    agrees &= (memory.host, memory.space) == (*ty, argument.space());
-                    let length = argument.size.and_then(|bytes| u32::try_from(bytes / u64::from(ty.bytes())).ok());
-                    memory.size = length.map_or(Size::Unknown, Size::Fixed);
-                }),
-                Param::Uniform(id) => b.edit_uniform(id, |uniform| {
-                    agrees &= uniform.host == *ty;
-                    uniform.alignment = argument.alignment;
-                }),
-            }
-            if !agrees {
-                b.fail(Error::new(format!(
-                    "argument `{name}` is listed twice, or is not of the type that the kernel uses"
-                )));
+        for argument in arguments {
+            let name = argument.name.as_str();
+            let param = declared.remove(name).unwrap_or_else(|| argument.declare(builder));
+            if !listed.insert(name) || !argument.apply_to(param, builder) {
+                let message = format!("argument `{name}` is listed twice, or is not of the type that the kernel uses");
+                builder.fail(Error::new(message));
             }
             params.push(param);
         }
-        b.set_params(params);
+        builder.set_params(params);
         rewriter.inline(kernel.body());
     })?;
     bound.verify()?;

@@ -3,10 +3,11 @@
 use sylvite_ir::{Kernel, Value};
 use sylvite_passes::analysis;
 
-fn is_grid_var(name: &str, kind: &str) -> bool {
+fn is_grid_var(name: &str, prefix: &str) -> bool {
+    let Some((_, last_part)) = name.rsplit_once('.') else { return false };
     // Halide up to 17 puts two underscores in front.
-    let last = name.rsplit_once('.').map(|(_, last)| last.strip_prefix("__").unwrap_or(last));
-    last.and_then(|last| last.strip_prefix(kind)).is_some_and(|axis| ["x", "y", "z", "w"].contains(&axis))
+    let last_part = last_part.strip_prefix("__").unwrap_or(last_part);
+    matches!(last_part.strip_prefix(prefix), Some("x" | "y" | "z" | "w"))
 }
 
 /// Whether Halide gives this name to the variable of a block loop.

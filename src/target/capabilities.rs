@@ -49,7 +49,12 @@ impl Target {
     /// # Ok::<(), sylvite::target::TargetError>(())
     /// ```
     pub fn shader_model(&self) -> u8 {
-        (60..).zip(SHADER_MODELS).find(|&(_, feature)| self.has_feature(feature)).map_or(51, |(model, _)| model)
+        for (model, feature) in (60..).zip(SHADER_MODELS) {
+            if self.has_feature(feature) {
+                return model;
+            }
+        }
+        51
     }
 
     /// Whether any GPU API is on.

@@ -55,8 +55,10 @@ impl FromStr for Target {
                 set_once(&mut os, value, "operating systems")?;
             } else if let Some(value) = Processor::from_name(word) {
                 set_once(&mut processor, value, "processors")?;
-            } else if let Some(feature) = Feature::from_name(word).or((word == "hvx_128").then_some(Hvx)) {
+            } else if let Some(feature) = Feature::from_name(word) {
                 target.set_feature(feature, true);
+            } else if word == "hvx_128" {
+                target.set_feature(Hvx, true);
             } else if word == "trace_all" {
                 target.set_features(&TRACE_ALL, true);
             } else if let Some(Ok(width)) = word.strip_prefix("vector_bits_").map(str::parse) {
@@ -91,18 +93,24 @@ fn unknown_word(word: &str) -> TargetError {
     if word == "host" {
         return TargetError::new("`host` must come first in a target");
     }
-    let known = (Feature::ALL.iter().map(|feature| feature.name()))
-        .chain(Os::ALL.iter().map(|os| os.name()))
-        .chain(Arch::ALL.iter().map(|arch| arch.name()))
-        .chain(Processor::ALL.iter().map(|processor| processor.name()))
-        .chain(["host", "trace_all"]);
-    let lowercase = word.to_lowercase();
-    let closest = known.map(|name| (strsim::jaro_winkler(&lowercase, name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let hint = match closest {
-        Some((likeness, name)) if likeness > 0.8 => format!("did you mean `{name}`?"),
-        _ => format!("a target looks like `{}`", Target::default()),
+    let hint = match closest_word(&word.to_lowercase()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("a target looks like `{}`", Target::default()),
     };
     TargetError::new(format!("`{word}` is not an architecture, word size, operating system or feature; {hint}"))
+}
+
+/// The word of a target string that is most like `written`, if any is much like it.
+fn closest_word(written: &str) -> Option<&'static str> {
+    const LEAST_SIMILARITY: f64 = 0.8;
+    let mut known: Vec<&str> = Feature::ALL.iter().map(|feature| feature.name()).collect();
+    known.extend(Os::ALL.iter().map(|os| os.name()));
+    known.extend(Arch::ALL.iter().map(|arch| arch.name()));
+    known.extend(Processor::ALL.iter().map(|processor| processor.name()));
+    known.extend(["host", "trace_all"]);
+    let similarity = |name: &str| strsim::jaro_winkler(written, name);
+    let closest = known.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))?;
+    (similarity(closest) > LEAST_SIMILARITY).then_some(closest)
 }
 
 /// The architecture whose instruction set `feature` extends.
