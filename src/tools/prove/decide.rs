@@ -2,7 +2,7 @@
 
 use sylvite_ir::{Op, Result};
 
-use super::formula::{Claim, Node, Trial};
+use super::formula::{Claim, Trial};
 use super::smt::{BitVectors, Integers, Query, Theory, Wanted};
 use super::solver::{Answer, Solver};
 use super::testing::{self, Cover, EXHAUSTIVE_BITS};
@@ -28,26 +28,33 @@ pub enum Verdict {
 /// Whether the goals hold wherever the assumptions do, and those hold somewhere.
 pub fn decide(claim: &Claim, solver: &mut Solver) -> Result<Verdict> {
     let has_witness = match testing::quickly(claim) {
-        Ok(relevant) => relevant > 0,
+        Ok(relevant_points) => relevant_points > 0,
         Err(counterexample) => return Ok(Verdict::False(counterexample)),
     };
     // A solver takes seconds over the rounding of 16-bit floats, and the interpreter a moment over all of them.
-    if has_witness && claim.input_bits() <= EXHAUSTIVE_BITS && claim.nodes.iter().any(|(_, ty)| ty.is_float()) {
-        return Ok(testing::thoroughly(claim).map_or_else(Verdict::False, |_| Verdict::Enumerated));
+    let has_floats = claim.nodes.iter().any(|(_, ty)| ty.is_float());
+    if has_witness && has_floats && claim.input_bits() <= EXHAUSTIVE_BITS {
+        return Ok(match testing::thoroughly(claim) {
+            Ok(_) => Verdict::Enumerated,
+            Err(counterexample) => Verdict::False(counterexample),
+        });
     }
-    let is_satisfiable = has_witness
-        || match search(claim, Wanted::Witness, solver)? {
-            Found::Nothing => {
-                return Ok(Verdict::Vacuous);
-            }
-            Found::Counterexample(counterexample) => return Ok(Verdict::False(counterexample)),
-            Found::Witness => true,
-            Found::Unknown => false,
-        };
+
+    // Assumptions that hold nowhere would prove anything.
+    let witness = if has_witness { Found::Witness } else { search(claim, Wanted::Witness, solver)? };
+    let is_satisfiable = match witness {
+        Found::Nothing => return Ok(Verdict::Vacuous),
+        Found::Counterexample(counterexample) => return Ok(Verdict::False(counterexample)),
+        Found::Witness => true,
+        Found::Unknown => false,
+    };
     Ok(match search(claim, Wanted::Counterexample, solver)? {
         Found::Nothing if is_satisfiable => Verdict::Proved,
         Found::Counterexample(counterexample) => Verdict::False(counterexample),
-        _ => testing::thoroughly(claim).map_or_else(Verdict::False, Verdict::Unproved),
+        Found::Nothing | Found::Witness | Found::Unknown => match testing::thoroughly(claim) {
+            Ok(cover) => Verdict::Unproved(cover),
+            Err(counterexample) => Verdict::False(counterexample),
+        },
     })
 }
 
@@ -63,9 +70,11 @@ fn search(claim: &Claim, wanted: Wanted, solver: &mut Solver) -> Result<Found> {
     let mut queries: Vec<Query> =
         theories(claim).iter().filter_map(|&theory| Query::new(claim, wanted, theory)).collect();
     queries.dedup_by(|a, b| a.script == b.script);
-    let (mut effort, most) = (0, solver.settings.effort);
-    while effort < most {
-        effort = if queries.len() == 1 { most } else { (effort * EFFORT_GROWTH).max(FIRST_EFFORT).min(most) };
+    let max_effort = solver.settings.effort;
+    let mut effort = 0;
+    while effort < max_effort {
+        let next_effort = (effort * EFFORT_GROWTH).max(FIRST_EFFORT);
+        effort = if queries.len() == 1 { max_effort } else { next_effort.min(max_effort) };
         for query in std::mem::take(&mut queries) {
             match solver.check(&query, effort)? {
                 Answer::Unsatisfiable => return Ok(Found::Nothing),
@@ -84,12 +93,9 @@ fn search(claim: &Claim, wanted: Wanted, solver: &mut Solver) -> Result<Found> {
 
 /// The theories that are worth trying, the most promising first.
 fn theories(claim: &Claim) -> &'static [&'static dyn Theory] {
-    use Op::*;
-    let has =
-        |wanted: fn(Op) -> bool| claim.nodes.iter().any(|(node, _)| matches!(node, Node::Op(op, _) if wanted(*op)));
-    if has(|op| matches!(op, MulShiftRight | RoundingMulShiftRight)) {
+    if claim.uses_any(&[Op::MulShiftRight, Op::RoundingMulShiftRight]) {
         &[&BitVectors::Opaque, &BitVectors::Exact]
-    } else if has(|op| matches!(op, Div | Mod | Quot | Rem | DivRoundToZero | ModRoundToZero)) {
+    } else if claim.uses_any(&[Op::Div, Op::Mod, Op::Quot, Op::Rem, Op::DivRoundToZero, Op::ModRoundToZero]) {
         &[&Integers::Opaque, &Integers::Exact, &BitVectors::Exact]
     } else {
         &[&BitVectors::Exact, &Integers::Exact]

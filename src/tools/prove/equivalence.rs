@@ -1,6 +1,6 @@
 //! Whether two kernels do the same.
 
-use sylvite_ir::{Alignment, Error, Kernel, Param, Result, Space};
+use sylvite_ir::{Alignment, Error, GridLoop, Kernel, Param, Result, Space};
 
 use super::decide::{Verdict, decide};
 use super::kernels::Comparison;
@@ -45,19 +45,22 @@ pub fn compare(reference: &Kernel, other: &Kernel, solver: Option<&mut Solver>) 
     Ok(Equivalence::Tested { input_sets: validator.input_sets(), why_not_proved, caveat: validator.caveat().cloned() })
 }
 
+/// Why a host could not launch one kernel in place of the other, if it could not.
 fn signature_mismatch(a: &Kernel, b: &Kernel) -> Option<String> {
-    let [ours, theirs] = [a, b].map(|kernel| kernel.params.iter().map(|&it| describe(kernel, it)).collect::<Vec<_>>());
-    let extents = |kernel: &Kernel| -> Vec<_> {
-        kernel.grid.blocks.iter().chain(&kernel.grid.threads).map(|each| each.fixed()).collect()
-    };
-    let only_in = |name: &str, these: &[String], those: &[String]| {
-        these
-            .iter()
-            .find(|argument| !those.contains(argument))
-            .map(|argument| format!("only {name} has the argument `{argument}`"))
-    };
-    let grids = || (extents(a) != extents(b)).then(|| "their block or thread counts differ".into());
-    only_in("A", &ours, &theirs).or_else(|| only_in("B", &theirs, &ours)).or_else(grids)
+    for (name, kernel, other) in [("A", a, b), ("B", b, a)] {
+        let other_arguments: Vec<String> = other.params.iter().map(|&param| describe(other, param)).collect();
+        for &param in &kernel.params {
+            let argument = describe(kernel, param);
+            if !other_arguments.contains(&argument) {
+                return Some(format!("only {name} has the argument `{argument}`"));
+            }
+        }
+    }
+    (fixed_extents(a) != fixed_extents(b)).then(|| "their block or thread counts differ".into())
+}
+
+fn fixed_extents(kernel: &Kernel) -> Vec<Option<u32>> {
+    kernel.grid.blocks.iter().chain(&kernel.grid.threads).map(GridLoop::fixed).collect()
 }
 
 /// An argument as the host sees it.

@@ -55,8 +55,10 @@ pub struct Goal {
     pub sides: [NodeId; 2],
 }
 
+/// That every goal is met wherever every assumption holds.
 #[derive(Clone, Default)]
 pub struct Claim {
+    /// A hash-consed DAG, with the type of each node.
     pub nodes: IndexSet<(Node, Scalar), FxBuildHasher>,
     pub variables: Vec<(Label, Scalar)>,
     /// Each is a `bool`.
@@ -91,7 +93,8 @@ impl Claim {
 
     /// An operation. Nothing but constants folds, so no algebra has to be trusted.
     pub fn op(&mut self, op: Op, ty: Scalar, operands: &[NodeId]) -> NodeId {
-        match operands.iter().map(|&operand| self.as_constant(operand)).collect::<Option<Vec<_>>>() {
+        let constants: Option<Vec<Const>> = operands.iter().map(|&operand| self.as_constant(operand)).collect();
+        match constants {
             Some(constants) => self.constant(eval::apply(op, ty, &constants)),
             None => self.add(Node::Op(op, operands.into()), ty),
         }
@@ -112,7 +115,7 @@ impl Claim {
     }
 
     pub fn same(&mut self, a: NodeId, b: NodeId) -> NodeId {
-        let are_constants = self.as_constant(a).and(self.as_constant(b)).is_some();
+        let are_constants = self.as_constant(a).is_some() && self.as_constant(b).is_some();
         if a == b || are_constants { self.constant((a == b).into()) } else { self.add(Node::Same(a, b), Scalar::Bool) }
     }
 
@@ -130,29 +133,47 @@ impl Claim {
 
     /// Interprets the claim with these values of its variables.
     pub fn try_at(&self, point: &[Const]) -> Trial {
-        let mut values: Vec<Const> = Vec::with_capacity(self.nodes.len());
-        for (node, ty) in &self.nodes {
-            let of = |operands: &[NodeId]| operands.iter().map(|&at| values[at]).collect::<SmallVec<[Const; 3]>>();
-            values.push(match node {
-                Node::Variable(position) => point[*position],
-                Node::Const(constant) => *constant,
-                Node::Op(op, operands) => eval::apply(*op, *ty, &of(operands)),
-                Node::NeverWraps(op, ty, operands) => fits(*op, *ty, &of(operands)).into(),
-                Node::Same(a, b) => (values[*a] == values[*b]).into(),
-            });
-        }
+        let values = self.evaluate(point);
         if self.assumptions.iter().any(|&assumption| values[assumption].bits() == 0) {
             return Trial::Irrelevant;
         }
-        let Some(goal) = self.goals.iter().find(|goal| values[goal.sides[0]] != values[goal.sides[1]]) else {
-            return Trial::Holds;
-        };
-        let say = |label: &Label, verb: &str, value: Const| format!("{} {verb} {}", label.text(&values), number(value));
-        let inputs: Vec<_> =
-            self.variables.iter().zip(point).map(|((label, _), &value)| say(label, "=", value)).collect();
-        let [first, second] = [0, 1].map(|side| say(&goal.labels[side], "is", values[goal.sides[side]]));
+        for goal in &self.goals {
+            let [left, right] = goal.sides;
+            if values[left] != values[right] {
+                return Trial::Fails(self.counterexample(point, goal, &values));
+            }
+        }
+        Trial::Holds
+    }
+
+    /// The value of each node.
+    fn evaluate(&self, point: &[Const]) -> Vec<Const> {
+        let mut values = Vec::with_capacity(self.nodes.len());
+        for (node, ty) in &self.nodes {
+            let value = match node {
+                Node::Variable(position) => point[*position],
+                Node::Const(constant) => *constant,
+                Node::Op(op, operands) => eval::apply(*op, *ty, &look_up(operands, &values)),
+                Node::NeverWraps(op, ty, operands) => fits(*op, *ty, &look_up(operands, &values)).into(),
+                Node::Same(a, b) => (values[*a] == values[*b]).into(),
+            };
+            values.push(value);
+        }
+        values
+    }
+
+    fn counterexample(&self, point: &[Const], goal: &Goal, values: &[Const]) -> String {
+        let mut inputs = Vec::new();
+        for ((label, _), &value) in self.variables.iter().zip(point) {
+            inputs.push(format!("{} = {}", label.text(values), number(value)));
+        }
         let condition = if inputs.is_empty() { "always".into() } else { format!("with {}", inputs.join(", ")) };
-        Trial::Fails(format!("{condition}: {first}, but {second}"))
+        let side = |side: usize| format!("{} is {}", goal.labels[side].text(values), number(values[goal.sides[side]]));
+        format!("{condition}: {}, but {}", side(0), side(1))
+    }
+
+    pub fn uses_any(&self, ops: &[Op]) -> bool {
+        self.nodes.iter().any(|(node, _)| matches!(node, Node::Op(op, _) if ops.contains(op)))
     }
 
     pub fn input_bits(&self) -> u32 {
@@ -164,11 +185,21 @@ impl Claim {
     }
 }
 
+/// What a table, with an entry for each node so far, has for these operands.
+pub fn look_up<T: Copy>(operands: &[NodeId], table: &[T]) -> SmallVec<[T; 3]> {
+    operands.iter().map(|&operand| table[operand]).collect()
+}
+
 fn number(value: Const) -> String {
     value.decimal().unwrap_or_else(|| value.to_string())
 }
 
-/// Whether the exact result of `add`, `sub`, `mul`, `shl` or `cast` fits in `ty`.
+/// Whether [`fits`] and [`Node::NeverWraps`] can be asked about an operation.
+pub fn may_wrap(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Cast)
+}
+
+/// Whether the exact result of an operation that [may wrap](may_wrap) fits in `ty`.
 pub fn fits(op: Op, ty: Scalar, operands: &[Const]) -> bool {
     let (a, b) = (operands[0].as_int(), operands[operands.len() - 1].as_int());
     let exact = match op {

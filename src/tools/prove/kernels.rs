@@ -38,26 +38,31 @@ struct Write<'k> {
 impl Comparison {
     /// The claim that the kernels, which have the same arguments and grid, leave the same in every buffer.
     pub fn of(mut self, kernels: [&Kernel; 2], moments: [&'static str; 2]) -> Result<Claim, Obstacle> {
-        let writes = [self.execute(kernels[0], true)?, self.execute(kernels[1], false)?];
+        let reference_writes = self.execute(kernels[0], true)?;
+        let other_writes = self.execute(kernels[1], false)?;
+        // Only an element that one of them writes can differ.
         let mut compared = Vec::new();
-        for &Write { memory, index, .. } in writes.iter().flatten() {
-            if !compared.contains(&(&memory.name, index)) {
-                compared.push((&memory.name, index));
-                let sides = [0, 1].map(|side| self.read(&writes[side], memory, index));
-                self.claim
-                    .require(moments.map(|when| Label::Element { buffer: memory.name.clone(), index, when }), sides);
+        for &Write { memory, index, .. } in reference_writes.iter().chain(&other_writes) {
+            if compared.contains(&(&memory.name, index)) {
+                continue;
             }
+            compared.push((&memory.name, index));
+            let sides = [self.read(&reference_writes, memory, index), self.read(&other_writes, memory, index)];
+            let labels = moments.map(|when| Label::Element { buffer: memory.name.clone(), index, when });
+            self.claim.require(labels, sides);
         }
         Ok(self.claim)
     }
 
+    /// Runs one thread symbolically, and returns its stores in order.
     fn execute<'k>(&mut self, kernel: &'k Kernel, is_reference: bool) -> Result<Vec<Write<'k>>, Obstacle> {
-        if kernel
-            .values()
-            .any(|value| kernel.ty(value).is_vector() || kernel.op(value).is_some_and(|(op, _)| !op.is_lanewise()))
-        {
-            return Err("vectors");
-        } else if kernel.stmts().filter(|(_, stmt)| stmt.place().is_some()).count() > MAX_ACCESSES {
+        for value in kernel.values() {
+            let crosses_lanes = kernel.op(value).is_some_and(|(op, _)| !op.is_lanewise());
+            if crosses_lanes || kernel.ty(value).is_vector() {
+                return Err("vectors");
+            }
+        }
+        if kernel.stmts().filter(|(_, stmt)| stmt.place().is_some()).count() > MAX_ACCESSES {
             return Err("more than 256 accesses");
         }
         let always = self.claim.constant(true.into());
@@ -75,36 +80,42 @@ impl Comparison {
 
     /// An element, in the host's type, after some writes.
     fn read(&mut self, writes: &[Write], memory: &Memory, index: NodeId) -> NodeId {
-        let (mut possible, mut certain) = (Vec::new(), None);
+        // The latest write that is sure to hit the element, and the later ones that may, latest first.
+        let mut certain = None;
+        let mut possible = Vec::new();
         for write in writes.iter().rev().filter(|write| write.memory.name == memory.name) {
-            let is_here = self.claim.same(write.index, index);
-            let hits = self.claim.op(Op::And, Scalar::Bool, &[write.condition, is_here]);
-            match self.claim.as_constant(hits).map(|hits| hits.bits()) {
-                Some(0) => {}
-                Some(_) => certain = certain.or(Some(write.value)),
-                None if certain.is_none() => possible.push((hits, write.value)),
-                None => {}
+            let is_same_index = self.claim.same(write.index, index);
+            let hits = self.claim.op(Op::And, Scalar::Bool, &[write.condition, is_same_index]);
+            if certain.is_some() {
+                continue;
+            }
+            match self.claim.as_constant(hits).map(|hits| hits.bits() != 0) {
+                Some(true) => certain = Some(write.value),
+                Some(false) => {}
+                None => possible.push((hits, write.value)),
             }
         }
-        let oldest = certain.unwrap_or_else(|| self.first_contents(memory, index));
-        possible
-            .into_iter()
-            .rfold(oldest, |older, (hits, value)| self.claim.op(Op::Select, memory.host, &[hits, value, older]))
+        let mut element = certain.unwrap_or_else(|| self.first_contents(memory, index));
+        for (hits, value) in possible.into_iter().rev() {
+            element = self.claim.op(Op::Select, memory.host, &[hits, value, element]);
+        }
+        element
     }
 
     /// A new variable, unless the index turns out to be one that has been read before.
     fn first_contents(&mut self, memory: &Memory, index: NodeId) -> NodeId {
-        let (claim, known) = (&mut self.claim, self.contents.entry(memory.name.clone()).or_default());
-        if let Some(&(_, value)) = known.iter().find(|read| read.0 == index) {
-            return value;
+        let earlier_reads = self.contents.entry(memory.name.clone()).or_default();
+        if let Some(&(_, element)) = earlier_reads.iter().find(|&&(earlier_index, _)| earlier_index == index) {
+            return element;
         }
-        let unknown = claim.variable(Label::Element { buffer: memory.name.clone(), index, when: "" }, memory.host);
-        let value = known.iter().fold(unknown, |otherwise, &(other, value)| {
-            let is_here = claim.same(other, index);
-            claim.op(Op::Select, memory.host, &[is_here, value, otherwise])
-        });
-        known.push((index, value));
-        value
+        let label = Label::Element { buffer: memory.name.clone(), index, when: "" };
+        let mut element = self.claim.variable(label, memory.host);
+        for &(earlier_index, earlier_element) in earlier_reads.iter() {
+            let is_same_index = self.claim.same(earlier_index, index);
+            element = self.claim.op(Op::Select, memory.host, &[is_same_index, earlier_element, element]);
+        }
+        earlier_reads.push((index, element));
+        element
     }
 
     fn input(&mut self, name: &str, facts: Facts) -> NodeId {
@@ -128,8 +139,11 @@ struct Thread<'c, 'k> {
 }
 
 impl<'k> Thread<'_, 'k> {
+    /// Runs a region, which is reached if `condition` holds, and returns what it yields.
     fn region(&mut self, region: &Region, condition: NodeId) -> Result<Vec<NodeId>, Obstacle> {
-        region.stmts.iter().try_for_each(|&id| self.stmt(&self.kernel[id], condition))?;
+        for &id in &region.stmts {
+            self.stmt(&self.kernel[id], condition)?;
+        }
         Ok(region.yields.iter().map(|&value| self.value(value)).collect())
     }
 
@@ -141,7 +155,8 @@ impl<'k> Thread<'_, 'k> {
                 self.values[*result] = Some(self.shared.claim.cast(element, memory.element));
             }
             Stmt::Store { place, value } => {
-                let ((memory, index), mut value) = (self.locate(place, condition)?, self.value(*value));
+                let (memory, index) = self.locate(place, condition)?;
+                let mut value = self.value(*value);
                 if memory.host != memory.element {
                     value = self.shared.claim.op(Op::SaturatingCast, memory.host, &[value]);
                 }
@@ -151,11 +166,14 @@ impl<'k> Thread<'_, 'k> {
                 let test = self.value(*test);
                 let claim = &mut self.shared.claim;
                 let fails = claim.op(Op::Not, Scalar::Bool, &[test]);
-                let [if_true, if_false] = [test, fails].map(|way| claim.op(Op::And, Scalar::Bool, &[condition, way]));
-                let arms = self.region(then, if_true)?.into_iter().zip(self.region(otherwise, if_false)?);
-                for (&result, (a, b)) in results.iter().zip(arms) {
+                let reaches_then = claim.op(Op::And, Scalar::Bool, &[condition, test]);
+                let reaches_otherwise = claim.op(Op::And, Scalar::Bool, &[condition, fails]);
+                let then_yields = self.region(then, reaches_then)?;
+                let otherwise_yields = self.region(otherwise, reaches_otherwise)?;
+                for (position, &result) in results.iter().enumerate() {
+                    let operands = [test, then_yields[position], otherwise_yields[position]];
                     self.values[result] =
-                        Some(self.shared.claim.op(Op::Select, self.kernel.ty(result).scalar, &[test, a, b]));
+                        Some(self.shared.claim.op(Op::Select, self.kernel.ty(result).scalar, &operands));
                 }
             }
             Stmt::For(_) => return Err("a loop"),
@@ -181,8 +199,9 @@ impl<'k> Thread<'_, 'k> {
             let length = if let Size::Fixed(length) = memory.size { length } else { 1 << 31 };
             let position = claim.cast(index, Scalar::U32);
             let in_bounds = claim.with_number(Op::Lt, position, length.into());
-            let if_reached = claim.op(Op::Le, Scalar::Bool, &[condition, in_bounds]);
-            claim.assumptions.push(if_reached);
+            // On bools, `<=` is implication.
+            let in_bounds_if_reached = claim.op(Op::Le, Scalar::Bool, &[condition, in_bounds]);
+            claim.assumptions.push(in_bounds_if_reached);
         }
         Ok((memory, index))
     }

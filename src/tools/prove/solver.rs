@@ -1,7 +1,7 @@
 //! Talking SMT-LIB to a solver's process.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -71,12 +71,11 @@ impl Process {
             Error::new(format!("cannot run the solver `{program}`: {error}"))
                 .with_help("`pip install z3-solver` provides `z3`; --solver or SYLVITE_SOLVER names another command")
         })?;
-        let ((input, to_write), (read, output)) = (mpsc::channel::<String>(), mpsc::channel());
-        if let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) {
-            thread::spawn(move || to_write.iter().try_for_each(|text| stdin.write_all(text.as_bytes())));
-            thread::spawn(move || {
-                BufReader::new(stdout).lines().map_while(io::Result::ok).try_for_each(|line| read.send(line))
-            });
+        let (input, commands) = mpsc::channel();
+        let (lines, output) = mpsc::channel();
+        if let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) {
+            thread::spawn(move || write_commands(commands, stdin));
+            thread::spawn(move || read_lines(stdout, lines));
         }
         Ok(Process { child, input, output })
     }
@@ -92,9 +91,9 @@ impl Process {
             "sat" => {
                 let names: Vec<&str> = query.variables.iter().map(|(name, _)| name.as_str()).collect();
                 _ = self.input.send(format!("(get-value ({}))\n", names.join(" ")));
-                let read =
-                    |model: String| query.read_model(&model).ok_or_else(|| format!("gave no model: {model:.200}"));
-                Ok(self.reply(deadline)?.map(read).transpose()?.map_or(Answer::OutOfTime, Answer::Satisfiable))
+                let Some(model) = self.reply(deadline)? else { return Ok(Answer::OutOfTime) };
+                let point = query.read_model(&model).ok_or_else(|| format!("gave no model: {model:.200}"))?;
+                Ok(Answer::Satisfiable(point))
             }
             // Z3 says this when its limit falls within some other command. It has more to say, so it is not kept.
             error if error.contains("resource limit") || error.contains("canceled") => Ok(Answer::OutOfTime),
@@ -104,7 +103,8 @@ impl Process {
 
     /// The next word or bracketed list that is not a mere acknowledgement, unless the time runs out.
     fn reply(&self, deadline: Instant) -> Result<Option<String>, String> {
-        let (mut reply, mut depth) = (String::new(), 0);
+        let mut reply = String::new();
+        let mut depth = 0;
         while Instant::now() < deadline {
             let line = match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(line) => line,
@@ -121,6 +121,20 @@ impl Process {
         }
         Ok(None)
     }
+}
+
+fn write_commands(commands: Receiver<String>, mut stdin: ChildStdin) -> io::Result<()> {
+    for text in commands {
+        stdin.write_all(text.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn read_lines(stdout: ChildStdout, lines: Sender<String>) -> io::Result<()> {
+    for line in BufReader::new(stdout).lines() {
+        lines.send(line?).map_err(io::Error::other)?;
+    }
+    Ok(())
 }
 
 impl Drop for Process {

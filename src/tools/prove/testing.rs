@@ -32,34 +32,45 @@ impl std::fmt::Display for Cover {
 
 /// How many of a few points satisfy the assumptions, or a counterexample.
 pub fn quickly(claim: &Claim) -> Result<usize, String> {
-    try_all(claim, claim.hints.iter().cloned().chain(samples(claim).take(QUICK_POINTS)))
+    try_all(claim, samples(claim, QUICK_POINTS))
 }
 
+/// Tries every point if there are few, and otherwise many. Fails with a counterexample.
 pub fn thoroughly(claim: &Claim) -> Result<Cover, String> {
     let bits = claim.input_bits();
-    if bits > EXHAUSTIVE_BITS {
-        let points = THOROUGH_POINTS.min(THOROUGH_STEPS / claim.nodes.len());
-        return try_all(claim, claim.hints.iter().cloned().chain(samples(claim).take(points))).map(Cover::Sampled);
+    if bits <= EXHAUSTIVE_BITS {
+        try_all(claim, (0..1 << bits).map(|number| numbered_point(claim, number)))?;
+        return Ok(Cover::Exhaustive);
     }
-    let point = |index: u64| {
-        let fields = claim.variables.iter().scan(0, |start, &(_, ty)| {
-            *start += ty.bits();
-            Some(Const::from_bits(ty, index >> (*start - ty.bits())))
-        });
-        fields.collect()
-    };
-    try_all(claim, (0..1 << bits).map(point)).map(|_| Cover::Exhaustive)
+    let count = THOROUGH_POINTS.min(THOROUGH_STEPS / claim.nodes.len());
+    try_all(claim, samples(claim, count)).map(Cover::Sampled)
 }
 
-fn samples(claim: &Claim) -> impl Iterator<Item = Vec<Const>> {
+/// The point whose variables are the bit fields of a number, lowest first.
+fn numbered_point(claim: &Claim, mut number: u64) -> Vec<Const> {
+    let mut point = Vec::new();
+    for &(_, ty) in &claim.variables {
+        point.push(Const::from_bits(ty, number));
+        number >>= ty.bits();
+    }
+    point
+}
+
+/// The claim's hints, and then `count` boundary and random points, the same every time.
+fn samples(claim: &Claim, count: usize) -> impl Iterator<Item = Vec<Const>> {
     let dice = Dice::new(&[], 0);
-    std::iter::repeat_with(move || claim.variables.iter().map(|&(_, ty)| dice.constant(ty)).collect())
+    let random_point = move || claim.variables.iter().map(|&(_, ty)| dice.constant(ty)).collect();
+    claim.hints.iter().cloned().chain(std::iter::repeat_with(random_point).take(count))
 }
 
-fn try_all(claim: &Claim, mut points: impl Iterator<Item = Vec<Const>>) -> Result<usize, String> {
-    points.try_fold(0, |relevant, point| match claim.try_at(&point) {
-        Trial::Irrelevant => Ok(relevant),
-        Trial::Holds => Ok(relevant + 1),
-        Trial::Fails(counterexample) => Err(counterexample),
-    })
+fn try_all(claim: &Claim, points: impl Iterator<Item = Vec<Const>>) -> Result<usize, String> {
+    let mut relevant_points = 0;
+    for point in points {
+        match claim.try_at(&point) {
+            Trial::Irrelevant => {}
+            Trial::Holds => relevant_points += 1,
+            Trial::Fails(counterexample) => return Err(counterexample),
+        }
+    }
+    Ok(relevant_points)
 }

@@ -1,11 +1,11 @@
 //! Each theory's encoding of each operation allows what the interpreter computes. All the other proofs rest on that.
 
-use sylvite_ir::{Const, Op, Result, eval};
+use sylvite_ir::{Const, Result, eval};
 
 use super::signatures::Signature;
 use crate::tools::fuzz::Dice;
 use crate::tools::prove::decide::Verdict;
-use crate::tools::prove::formula::{Claim, fits};
+use crate::tools::prove::formula::{Claim, fits, may_wrap};
 use crate::tools::prove::obligation::Obligation;
 use crate::tools::prove::smt::{BitVectors, Integers, Query, Theory, Wanted};
 use crate::tools::prove::solver::{Answer, Solver};
@@ -17,7 +17,8 @@ const POINTS: usize = 96;
 pub fn all() -> Vec<Obligation> {
     let mut obligations = Vec::new();
     for (theory, has_floats) in [(&BitVectors::Exact as &dyn Theory, true), (&Integers::Exact, false)] {
-        let signatures: Vec<_> = Signature::all().into_iter().filter(|each| has_floats || !each.has_floats()).collect();
+        let mut signatures = Signature::all();
+        signatures.retain(|signature| has_floats || !signature.has_floats());
         for overloads in signatures.chunk_by(|a, b| a.op == b.op) {
             let points = points(overloads);
             let case = overloads[0].op.to_string();
@@ -25,27 +26,34 @@ pub fn all() -> Vec<Obligation> {
         }
     }
     for (query, number) in Query::against_laws().zip(1..) {
-        obligations.push(Obligation::new(Integers::Opaque.name(), format!("law {number}"), move |solver| {
-            Ok(match solver.check(&query, solver.settings.effort)? {
-                Answer::Unsatisfiable => Verdict::Proved,
-                Answer::Satisfiable(_) => Verdict::False(query.script.clone()),
-                _ => Verdict::Unproved(Cover::Sampled(0)),
-            })
-        }));
+        let case = format!("law {number}");
+        obligations.push(Obligation::new(Integers::Opaque.name(), case, move |solver| check_law(&query, solver)));
     }
     obligations
 }
 
+fn check_law(refutation: &Query, solver: &mut Solver) -> Result<Verdict> {
+    Ok(match solver.check(refutation, solver.settings.effort)? {
+        Answer::Unsatisfiable => Verdict::Proved,
+        Answer::Satisfiable(_) => Verdict::False(refutation.script.clone()),
+        Answer::OutOfEffort | Answer::OutOfTime => Verdict::Unproved(Cover::Sampled(0)),
+    })
+}
+
+/// An operation with its operands.
 type Point = (Signature, Vec<Const>);
 
 fn points(overloads: &[Signature]) -> Vec<Point> {
-    let dice = Dice::new(&[], 0);
-    let point = |_| {
-        let signature = dice.pick(overloads);
-        (signature, signature.operands.iter().map(|&ty| dice.constant(ty)).collect())
-    };
     // A library function is left uninterpreted, so there is little to get wrong.
-    (0..if overloads[0].op.is_approximate() { 2 } else { POINTS }).map(point).collect()
+    let count = if overloads[0].op.is_approximate() { 2 } else { POINTS };
+    let dice = Dice::new(&[], 0);
+    let mut points = Vec::new();
+    for _ in 0..count {
+        let signature = dice.pick(overloads);
+        let operands = signature.operands.iter().map(|&ty| dice.constant(ty)).collect();
+        points.push((signature, operands));
+    }
+    points
 }
 
 /// All the points go in one query, which is halved to find the culprit.
@@ -71,22 +79,21 @@ fn check(points: &[Point], theory: &'static dyn Theory, solver: &mut Solver) -> 
 /// have encodings of their own.
 fn pinned(points: &[Point]) -> Claim {
     let mut claim = Claim::default();
-    for (Signature { op, result, .. }, constants) in points {
-        let (mut operands, mut equal) = (Vec::new(), Vec::new());
+    for &(Signature { op, result, .. }, ref constants) in points {
+        let last_is_literal = constants.len() > 1 && constants[0].bits().count_ones() % 2 == 1;
+        let mut operands = Vec::new();
+        let mut expected = Vec::new();
         for (position, &constant) in constants.iter().enumerate() {
-            let is_literal =
-                position > 0 && position + 1 == constants.len() && constants[0].bits().count_ones() % 2 == 1;
-            operands.push(if is_literal { claim.constant(constant) } else { claim.variable("", constant.ty()) });
-            equal.push((operands[position], constant));
+            let is_literal = last_is_literal && position + 1 == constants.len();
+            let operand = if is_literal { claim.constant(constant) } else { claim.variable("", constant.ty()) };
+            operands.push(operand);
+            expected.push((operand, constant));
         }
-        equal.push((claim.op(*op, *result, &operands), eval::apply(*op, *result, constants)));
-        if matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Cast)
-            && !result.is_float()
-            && !constants[0].ty().is_float()
-        {
-            equal.push((claim.never_wraps(*op, *result, &operands), fits(*op, *result, constants).into()));
+        expected.push((claim.op(op, result, &operands), eval::apply(op, result, constants)));
+        if may_wrap(op) && !result.is_float() && !constants[0].ty().is_float() {
+            expected.push((claim.never_wraps(op, result, &operands), fits(op, result, constants).into()));
         }
-        for (node, constant) in equal {
+        for (node, constant) in expected {
             let constant = claim.constant(constant);
             let is_equal = claim.same(node, constant);
             claim.assumptions.push(is_equal);

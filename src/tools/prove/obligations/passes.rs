@@ -18,17 +18,7 @@ const SHADER_MODELS: [u8; 3] = [51, 60, 62];
 
 pub fn of(passes: &[&'static dyn Pass]) -> Vec<Obligation> {
     let probes: Vec<Probe> = Signature::all().into_iter().flat_map(Probe::variants).collect();
-    let per_probe = probes.par_iter().flat_map_iter(|probe| {
-        let kernels =
-            [false, true].map(|in_words| probe.kernel(in_words).map(|kernel| (Features::of(&kernel), kernel)));
-        passes.iter().flat_map(move |&pass| {
-            let contract = pass.contract();
-            let in_words = (contract.after | contract.removes).contains(Feature::HostTypes);
-            let kernel = kernels[usize::from(in_words)].as_ref();
-            kernel.map_or_else(Vec::new, |(features, kernel)| probe.obligations(pass, kernel, *features, in_words))
-        })
-    });
-    let mut all: Vec<Obligation> = per_probe.collect();
+    let mut all: Vec<Obligation> = probes.par_iter().flat_map_iter(|probe| probe.obligations_of_all(passes)).collect();
     all.sort_by_cached_key(|obligation| passes.iter().position(|pass| pass.name() == obligation.subject));
     all
 }
@@ -42,6 +32,7 @@ enum Operands {
     Short,
 }
 
+/// A kernel of one operation, which shows what a pass makes of that operation.
 #[derive(Clone, Copy)]
 struct Probe {
     signature: Signature,
@@ -49,31 +40,57 @@ struct Probe {
 }
 
 impl Probe {
-    fn variants(signature: Signature) -> impl Iterator<Item = Probe> {
+    fn variants(signature: Signature) -> Vec<Probe> {
         use Op::*;
         let ty = signature.result;
-        let is_uniform = ty.is_int() && signature.operands.iter().all(|&operand| operand == ty);
         let width = i128::from(ty.bits());
-        let (constants, short) = match signature.op {
-            _ if !is_uniform => (vec![], false),
-            Mul | Div | Mod | Quot | Rem => (vec![0, 8, 7, -1, -8, 1 << (width - 1)], true),
-            Shl | Shr | RoundingShiftRight => (vec![1, width / 2, width - 1], true),
-            Add | Sub => (vec![], true),
-            _ => (vec![], false),
-        };
-        let variants = [Operands::Any].into_iter().chain(constants.into_iter().map(Operands::LastIs));
-        variants.chain(short.then_some(Operands::Short)).map(move |operands| Probe { signature, operands })
+        let mut variants = vec![Operands::Any];
+        if ty.is_int() && signature.operands.iter().all(|&operand| operand == ty) {
+            match signature.op {
+                Mul | Div | Mod | Quot | Rem => {
+                    variants.extend([0, 8, 7, -1, -8, 1 << (width - 1)].map(Operands::LastIs));
+                    variants.push(Operands::Short);
+                }
+                Shl | Shr | RoundingShiftRight => {
+                    variants.extend([1, width / 2, width - 1].map(Operands::LastIs));
+                    variants.push(Operands::Short);
+                }
+                Add | Sub => variants.push(Operands::Short),
+                _ => {}
+            }
+        }
+        variants.into_iter().map(|operands| Probe { signature, operands }).collect()
     }
 
+    fn obligations_of_all(&self, passes: &[&'static dyn Pass]) -> Vec<Obligation> {
+        let with_features = |kernel: Kernel| (Features::of(&kernel), kernel);
+        let kernel_in_own_types = self.kernel(false).map(with_features);
+        let kernel_in_words = self.kernel(true).map(with_features);
+        let mut obligations = Vec::new();
+        for &pass in passes {
+            let contract = pass.contract();
+            let in_words = (contract.after | contract.removes).contains(Feature::HostTypes);
+            if let Some((features, kernel)) = if in_words { &kernel_in_words } else { &kernel_in_own_types } {
+                obligations.extend(self.obligations(pass, kernel, *features, in_words));
+            }
+        }
+        obligations
+    }
+
+    /// One obligation for each distinct kernel that a pass makes of this one, at any shader model.
     fn obligations(&self, pass: &dyn Pass, before: &Kernel, features: Features, in_words: bool) -> Vec<Obligation> {
-        let (contract, mut seen, mut obligations) = (pass.contract(), Vec::new(), Vec::new());
+        let contract = pass.contract();
+        let mut obligations = Vec::new();
+        let mut seen = Vec::new();
         let mut previous = None;
         for shader_model in SHADER_MODELS {
             let mut options = Options::default();
             options.shader_model = shader_model;
             let present = features - options.native();
             let has_work = contract.only_for.is_empty() || !(contract.only_for & present).is_empty();
-            if previous.replace(present) == Some(present) || !has_work || !(contract.after & present).is_empty() {
+            let is_legal = (contract.after & present).is_empty();
+            let is_as_before = previous.replace(present) == Some(present);
+            if is_as_before || !has_work || !is_legal {
                 continue;
             }
             // A pass may refuse what the target cannot do.
@@ -96,9 +113,9 @@ impl Probe {
         if shader_model != SHADER_MODELS[0] {
             case += &format!(" at Shader Model {}.{}", shader_model / 10, shader_model % 10);
         }
-        let claim =
-            after.verify().ok().and_then(|()| self.comparison(in_words).of([before, after], ["before", "after"]).ok());
-        if let Some(claim) = claim {
+        if after.verify().is_ok()
+            && let Ok(claim) = self.comparison(in_words).of([before, after], ["before", "after"])
+        {
             return Obligation::to_decide(pass, case, claim);
         }
         let validator = Validator::new(before);
@@ -117,23 +134,31 @@ impl Probe {
 
     /// `out[0] = op(a, b, ...)`. With `in_words`, everything comes and goes as `u32`s, as the later passes require.
     fn kernel(&self, in_words: bool) -> Option<Kernel> {
-        let (b, Signature { op, result, .. }) = (Builder::new("probe"), self.signature);
-        let argument = |name: String, ty| b.uniform(b.add_uniform(Uniform::new(name, ty)));
-        let receive = |(name, ty): (String, Scalar)| match in_words {
-            true => from_words(|position| argument(format!("{name}{position}"), U32), ty),
-            false => argument(name, ty),
-        };
-        let mut operands: Vec<Expr> = self.arguments().map(receive).collect();
+        let Signature { op, result, .. } = self.signature;
+        let builder = Builder::new("probe");
+        let argument = |name: String, ty| builder.uniform(builder.add_uniform(Uniform::new(name, ty)));
+        let mut operands: Vec<Expr> = Vec::new();
+        for (name, ty) in self.arguments() {
+            let word = |position| argument(format!("{name}{position}"), U32);
+            operands.push(if in_words { from_words(word, ty) } else { argument(name, ty) });
+        }
         match self.operands {
             Operands::Any => {}
-            Operands::LastIs(number) => operands.push(b.int(result, number)),
-            Operands::Short => operands.iter_mut().for_each(|it| *it = *it & (result.mask() >> (result.bits() / 2))),
+            Operands::LastIs(number) => operands.push(builder.int(result, number)),
+            Operands::Short => {
+                let lower_half = result.mask() >> (result.bits() / 2);
+                for operand in &mut operands {
+                    *operand = *operand & lower_half;
+                }
+            }
         }
-        let value = b.typed_op(op, result, &operands);
+        let value = builder.typed_op(op, result, &operands);
         let stored = if in_words { to_words(value) } else { vec![value] };
-        let out = b.add_memory(Memory::new("out", Space::Buffer, stored[0].scalar(), Size::Unknown));
-        stored.into_iter().zip(0..).for_each(|(value, index)| b.store(Place::new(out, b.int(I32, index)), value));
-        b.finish().ok()
+        let out = builder.add_memory(Memory::new("out", Space::Buffer, stored[0].scalar(), Size::Unknown));
+        for (index, value) in (0..).zip(stored) {
+            builder.store(Place::new(out, builder.int(I32, index)), value);
+        }
+        builder.finish().ok()
     }
 
     /// Words are cut from variables of the operands' own types, so that tests and counterexamples are in those.

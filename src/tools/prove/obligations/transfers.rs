@@ -9,13 +9,15 @@ use sylvite_passes::analysis::Facts;
 use super::signatures::{Signature, operand_name};
 use crate::tools::fuzz::Dice;
 use crate::tools::prove::decide::{Verdict, decide};
-use crate::tools::prove::formula::{Claim, NodeId, fits};
+use crate::tools::prove::formula::{Claim, NodeId, fits, may_wrap};
 use crate::tools::prove::membership::{self, View};
 use crate::tools::prove::obligation::Obligation;
 use crate::tools::prove::solver::Solver;
 
 const SAMPLES_TRIED: usize = 2000;
 const SAMPLES_PROVED: usize = 2;
+/// The lists of operands that a sample is tried at, besides the one that its facts were made around.
+const OTHER_MEMBERS: usize = 4;
 
 /// A part of the analysis.
 #[derive(Clone, Copy)]
@@ -27,44 +29,35 @@ enum Function {
 }
 
 pub fn all() -> Vec<Obligation> {
-    let on_integers = Signature::all().into_iter().filter(|signature| !signature.has_floats());
-    let known = on_integers.filter(|&signature| says_something(signature));
-    let functions = known.flat_map(|signature| {
-        let may_wrap = matches!(signature.op, Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Cast);
-        [Some(Function::After(signature)), may_wrap.then_some(Function::NeverWraps(signature))]
-    });
-    let on_sets = Scalar::INTEGERS.iter().flat_map(|&ty| [Function::Join(ty), Function::Meet(ty)]);
-    let obligations = functions.flatten().chain(on_sets).map(|function| {
-        let (subject, case) = match function {
-            Function::After(signature) => ("after", signature.to_string()),
-            Function::NeverWraps(signature) => ("never_wraps", signature.to_string()),
-            Function::Join(ty) => ("join", ty.to_string()),
-            Function::Meet(ty) => ("meet", ty.to_string()),
-        };
-        Obligation::new(subject, case, move |solver| function.check(solver))
-    });
-    let mut obligations: Vec<_> = obligations.collect();
+    let mut functions = Vec::new();
+    for signature in Signature::all() {
+        if signature.has_floats() || !says_something(signature) {
+            continue;
+        }
+        functions.push(Function::After(signature));
+        if may_wrap(signature.op) {
+            functions.push(Function::NeverWraps(signature));
+        }
+    }
+    for &ty in Scalar::INTEGERS {
+        functions.extend([Function::Join(ty), Function::Meet(ty)]);
+    }
+    let mut obligations: Vec<Obligation> = functions.into_iter().map(Function::obligation).collect();
     obligations.sort_by(|a, b| a.subject.cmp(&b.subject));
     obligations
 }
 
 /// Whether the analysis does more for this operation than fold constants.
 fn says_something(signature: Signature) -> bool {
-    let (dice, function) = (Dice::new(&[], 0), Function::After(signature));
-    let mut samples = std::iter::repeat_with(|| function.sample(&dice)).take(100);
-    samples.any(|sample| sample.is_open() && function.result(&sample.facts) != Facts::unknown(signature.result))
+    let function = Function::After(signature);
+    let dice = Dice::new(&[], 0);
+    (0..100).any(|_| function.is_worth_proving(&function.sample(&dice)))
 }
 
 /// Facts for each operand, and some lists of operands that agree with them.
 struct Sample {
     facts: Vec<Facts>,
     members: Vec<Vec<Const>>,
-}
-
-impl Sample {
-    fn is_open(&self) -> bool {
-        self.facts.iter().any(|facts| facts.constant().is_none())
-    }
 }
 
 /// Facts that hold of `member`, of all sorts and strengths.
@@ -86,29 +79,44 @@ fn facts_around(dice: &Dice, member: Const) -> Facts {
 }
 
 impl Function {
+    fn obligation(self) -> Obligation {
+        let (subject, case) = match self {
+            Function::After(signature) => ("after", signature.to_string()),
+            Function::NeverWraps(signature) => ("never_wraps", signature.to_string()),
+            Function::Join(ty) => ("join", ty.to_string()),
+            Function::Meet(ty) => ("meet", ty.to_string()),
+        };
+        Obligation::new(subject, case, move |solver| self.check(solver))
+    }
+
     fn check(self, solver: &mut Solver) -> Result<Verdict> {
         let dice = Dice::new(&[], 1);
-        let samples: Vec<Sample> = std::iter::repeat_with(|| self.sample(&dice)).take(SAMPLES_TRIED).collect();
-        let suspect = samples.iter().find(|sample| !self.holds_of_members(sample));
-        let is_telling = |sample: &&Sample| {
-            let result = self.result(&sample.facts);
-            sample.is_open() && result != Facts::unknown(result.ty())
-        };
-        let mut verdict = Verdict::Proved;
-        for sample in suspect.into_iter().chain(samples.iter().filter(is_telling).take(SAMPLES_PROVED)) {
+        let samples: Vec<Sample> = (0..SAMPLES_TRIED).map(|_| self.sample(&dice)).collect();
+        // A sample that fails at a member goes through `decide` too, which puts the counterexample into words.
+        let failing = samples.iter().find(|sample| !self.holds_of_members(sample));
+        let to_prove = samples.iter().filter(|sample| self.is_worth_proving(sample)).take(SAMPLES_PROVED);
+
+        let mut worst = Verdict::Proved;
+        for sample in failing.into_iter().chain(to_prove) {
             let result = self.result(&sample.facts);
             for view in View::ALL.into_iter().filter(|view| view.describe(result).is_some()) {
-                verdict = verdict.min(decide(&self.claim(sample, result, view), solver)?);
+                let verdict = decide(&self.claim(sample, result, view), solver)?;
                 if let Verdict::False(counterexample) = verdict {
-                    let given: Vec<String> = sample.facts.iter().map(|&facts| membership::describe(facts)).collect();
-                    return Ok(Verdict::False(format!(
-                        "{counterexample}; the facts given were [{}]",
-                        given.join("] and [")
-                    )));
+                    let given: Vec<String> = sample.facts.iter().copied().map(membership::describe).collect();
+                    let given = given.join("] and [");
+                    return Ok(Verdict::False(format!("{counterexample}; the facts given were [{given}]")));
                 }
+                worst = worst.min(verdict);
             }
         }
-        Ok(verdict)
+        Ok(worst)
+    }
+
+    /// Whether the analysis says something of the result, other than by folding constants.
+    fn is_worth_proving(self, sample: &Sample) -> bool {
+        let result = self.result(&sample.facts);
+        let has_unknown_operand = sample.facts.iter().any(|facts| facts.constant().is_none());
+        has_unknown_operand && result != Facts::unknown(result.ty())
     }
 
     fn sample(self, dice: &Dice) -> Sample {
@@ -120,12 +128,16 @@ impl Function {
             Function::Meet(ty) => vec![dice.constant(ty); 2],
         };
         let facts: Vec<Facts> = first.iter().map(|&member| facts_around(dice, member)).collect();
-        let other = |(facts, &member): (&Facts, &Const)| {
-            let number = dice.pick(&[facts.lowest(), facts.highest(), dice.constant(facts.ty()).as_int()]);
-            if facts.allows(number) { Const::int(facts.ty(), number) } else { member }
-        };
-        let others = (0..4).map(|_| facts.iter().zip(&first).map(other).collect());
-        let members = others.chain([first.clone()]).collect();
+        let mut members = Vec::new();
+        for _ in 0..OTHER_MEMBERS {
+            let mut operands = Vec::new();
+            for (facts, &known_member) in facts.iter().zip(&first) {
+                let number = dice.pick(&[facts.lowest(), facts.highest(), dice.constant(facts.ty()).as_int()]);
+                operands.push(if facts.allows(number) { Const::int(facts.ty(), number) } else { known_member });
+            }
+            members.push(operands);
+        }
+        members.push(first);
         Sample { facts, members }
     }
 
@@ -168,12 +180,12 @@ impl Function {
 
     fn claim(self, sample: &Sample, result: Facts, view: View) -> Claim {
         let mut claim = Claim { hints: sample.members.clone(), ..Claim::default() };
-        let operand = |(position, &facts): (usize, &Facts)| {
+        let mut operands = Vec::new();
+        for (position, &facts) in sample.facts.iter().enumerate() {
             let variable = claim.variable(operand_name(position).as_str(), facts.ty());
             membership::assume(&mut claim, variable, facts);
-            facts.constant().map_or(variable, |constant| claim.constant(constant))
-        };
-        let operands: Vec<NodeId> = sample.facts.iter().enumerate().map(operand).collect();
+            operands.push(facts.constant().map_or(variable, |constant| claim.constant(constant)));
+        }
         let value = self.value(&mut claim, &operands);
         let sides = [view.holds(&mut claim, value, result), claim.constant(true.into())];
         let said = view.describe(result).unwrap_or_default();

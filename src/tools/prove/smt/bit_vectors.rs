@@ -50,22 +50,13 @@ impl Theory for BitVectors {
     }
 
     fn binary(&self, script: &Script, op: Op, a: Term, b: Term) -> String {
-        if *self == BitVectors::Opaque && matches!(op, Op::Mul | Op::Div | Op::Mod) && a.literal.or(b.literal).is_none()
-        {
+        let has_two_unknowns = a.literal.is_none() && b.literal.is_none();
+        if *self == BitVectors::Opaque && has_two_unknowns && matches!(op, Op::Mul | Op::Div | Op::Mod) {
             let exact = BitVectors::Exact.binary(script, op, a, b);
             return script.once(&exact, a.kind, || self.unknown(script, a.kind)).to_string();
         }
-        let (zero, one) = (self.literal(0, a.kind), self.literal(1, a.kind));
-        // SMT-LIB's signed division truncates. Where that leaves a negative remainder, Euclid's takes one more step.
-        let stepped = |function: &str, if_divisor_negative: &str, otherwise: &str, step: &str| {
-            let plain = format!("({function} {a} {b})");
-            let moved =
-                format!("(ite (bvslt {b} {zero}) ({if_divisor_negative} {plain} {step}) ({otherwise} {plain} {step}))");
-            format!("(ite (bvslt (bvsrem {a} {b}) {zero}) {moved} {plain})")
-        };
         let function = match (op, a.kind.is_signed()) {
-            (Op::Div, true) => return stepped("bvsdiv", "bvadd", "bvsub", &one),
-            (Op::Mod, true) => return stepped("bvsrem", "bvsub", "bvadd", &b.to_string()),
+            (Op::Div | Op::Mod, true) => return self.euclidean(op, a, b),
             (Op::Div, false) => "udiv",
             (Op::Mod, false) => "urem",
             (Op::Shr, true) => "ashr",
@@ -73,5 +64,21 @@ impl Theory for BitVectors {
             _ => op.name(),
         };
         format!("(bv{function} {a} {b})")
+    }
+}
+
+impl BitVectors {
+    /// A signed `Div` or `Mod`. SMT-LIB's truncate; where that leaves a negative remainder, Euclid's take one more step.
+    fn euclidean(&self, op: Op, a: Term, b: Term) -> String {
+        let zero = self.literal(0, a.kind);
+        let one = self.literal(1, a.kind);
+        let quotient = format!("(bvsdiv {a} {b})");
+        let remainder = format!("(bvsrem {a} {b})");
+        let (truncated, for_negative_divisor, for_positive_divisor) = match op {
+            Op::Div => (&quotient, format!("(bvadd {quotient} {one})"), format!("(bvsub {quotient} {one})")),
+            _ => (&remainder, format!("(bvsub {remainder} {b})"), format!("(bvadd {remainder} {b})")),
+        };
+        let stepped = format!("(ite (bvslt {b} {zero}) {for_negative_divisor} {for_positive_divisor})");
+        format!("(ite (bvslt {remainder} {zero}) {stepped} {truncated})")
     }
 }

@@ -79,14 +79,22 @@ fn sum_with_multiple([sum, multiple, rest]: [&Division; 3]) -> Law {
 
 /// Scripts that are all unsatisfiable if the laws are true. The first is for the hint that the others are given.
 pub fn refutations() -> Vec<String> {
-    let declared: String =
-        (0..3).map(|at| format!("(declare-fun a{at} () Int) (declare-fun b{at} () Int)\n")).collect();
-    let script = |assertions: String| format!("(set-logic QF_NIA)\n(push 1)\n{declared}{assertions}\n");
-    let hint = |k: &str, b: &str| format!("(or (= {k} 0) (>= (abs (* {b} {k})) (abs {b})))");
-    let division =
-        |at| Division::new(format!("a{at}"), format!("b{at}"), |function| format!("({function} a{at} b{at})"));
-    let against =
-        |law: Law| script(format!("(assert {})\n(assert (not {}))", hint(&law.zero, &law.divisor), law.formula));
-    let against_hint = script(format!("(assert (not {}))", hint("a0", "b0")));
-    [against_hint].into_iter().chain(laws(&[0, 1, 2].map(division)).into_iter().map(against)).collect()
+    let mut preamble = String::from("(set-logic QF_NIA)\n(push 1)\n");
+    let mut divisions = Vec::new();
+    for number in 0..3 {
+        let (a, b) = (format!("a{number}"), format!("b{number}"));
+        preamble += &format!("(declare-fun {a} () Int) (declare-fun {b} () Int)\n");
+        divisions.push(Division::new(&a, &b, |function| format!("({function} {a} {b})")));
+    }
+    let mut scripts = vec![format!("{preamble}(assert (not {}))\n", multiple_is_no_smaller("a0", "b0"))];
+    for law in laws(&divisions) {
+        let hint = multiple_is_no_smaller(&law.zero, &law.divisor);
+        scripts.push(format!("{preamble}(assert {hint})\n(assert (not {}))\n", law.formula));
+    }
+    scripts
+}
+
+/// That `factor` is zero, or its product with `number` is at least as large as `number`.
+fn multiple_is_no_smaller(factor: &str, number: &str) -> String {
+    format!("(or (= {factor} 0) (>= (abs (* {number} {factor})) (abs {number})))")
 }

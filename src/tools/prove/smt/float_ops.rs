@@ -32,7 +32,8 @@ impl Encoder {
         let widened = |term: Term| self.number(self.cast(term, term.kind.scalar().unwrap_or(ty), ty));
         let arithmetic = |name: &str| format!("(fp.{name} RNE {} {})", widened(terms[0]), widened(terms[1]));
         let whole = |mode: &str, number: &str| format!("(fp.roundToIntegral {mode} {number})");
-        let step = |op, terms| self.float_operation(op, ty, from, terms);
+        let unary = |op, operand| self.float_operation(op, ty, from, [operand; 3]);
+        let binary = |op, left, right| self.float_operation(op, ty, from, [left, right, right]);
         let test = |condition: String| Some(self.truth(&condition));
         let number = match op {
             Eq | StrictEq => return test(format!("(fp.eq {a} {b})")),
@@ -50,10 +51,11 @@ impl Encoder {
             Mul | StrictMul | WideningMul | WidenRightMul => arithmetic("mul"),
             Div | StrictDiv | NativeDiv => arithmetic("div"),
             Mod => {
-                let times = step(Floor, [step(Div, terms)?; 3])?;
-                return step(Sub, [terms[0], step(Mul, [terms[1], times, times])?, times]);
+                let [dividend, divisor, _] = terms;
+                let quotient = unary(Floor, binary(Div, dividend, divisor)?)?;
+                return binary(Sub, dividend, binary(Mul, divisor, quotient)?);
             }
-            Absd => return step(Abs, [step(Sub, terms)?; 3]),
+            Absd => return unary(Abs, binary(Sub, terms[0], terms[1])?),
             Fma => format!("(fp.fma RNE {a} {b} {c})"),
             Floor => whole("RTN", &a),
             Ceil => whole("RTP", &a),
@@ -81,8 +83,9 @@ impl Encoder {
             }
             _ if from.is_float() => self.bits_of(&rounded(&self.number(value), to), to),
             _ => {
-                let (first, sign) =
-                    (if to == F64 { F64 } else { F32 }, if from.is_signed() { "" } else { "_unsigned" });
+                // An integer gets to a 16-bit float by way of float32.
+                let first = if to == F64 { F64 } else { F32 };
+                let sign = if from.is_signed() { "" } else { "_unsigned" };
                 let number = format!("((_ to_fp{sign} {}) RNE {value})", format_of(first));
                 self.bits_of(&if first == to { number } else { rounded(&number, to) }, to)
             }

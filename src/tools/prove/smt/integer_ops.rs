@@ -35,7 +35,9 @@ impl Encoder {
             ShiftLeft | WideningShiftLeft => self.shift_either_way(Shl, self.convert(a, ty), b),
             ShiftRight | WideningShiftRight => self.shift_either_way(Shr, self.convert(a, ty), b),
             RoundingShiftLeft => {
-                self.binary(Add, self.shift_either_way(Shl, a, b), self.dropped_bit(a, self.negate(self.roomy(b))))
+                let shifted = self.shift_either_way(Shl, a, b);
+                let places_right = self.negate(self.roomy(b));
+                self.binary(Add, shifted, self.dropped_bit(a, places_right))
             }
             RoundingShiftRight => self.binary(Add, self.shift_either_way(Shr, a, b), self.dropped_bit(a, b)),
             Abs => self.convert(self.magnitude(self.roomy(a)), ty),
@@ -49,12 +51,11 @@ impl Encoder {
                 let double = Kind::Roomy { bits: 2 * ty.bits(), signed: ty.is_signed() };
                 let product = self.binary(Mul, self.convert(a, double), self.convert(b, double));
                 let amount = self.shift_amount(c, double.bits(), double);
-                let shifted = self.binary(Shr, product, amount);
-                let rounds = op == RoundingMulShiftRight;
-                self.clamp(
-                    if rounds { self.binary(Add, shifted, self.dropped_bit(product, amount)) } else { shifted },
-                    ty,
-                )
+                let mut shifted = self.binary(Shr, product, amount);
+                if op == RoundingMulShiftRight {
+                    shifted = self.binary(Add, shifted, self.dropped_bit(product, amount));
+                }
+                self.clamp(shifted, ty)
             }
             Popcount => self.convert(self.count_ones(bits()), ty),
             CountLeadingZeros => self.binary(Sub, self.literal(width - 1, ty), self.set_bit(bits(), true, -1, ty)),
@@ -132,9 +133,13 @@ impl Encoder {
     /// The position of the highest or the lowest set bit, or `if_none`.
     fn set_bit(&self, value: Term, highest: bool, if_none: i128, ty: Scalar) -> Term {
         let width = value.kind.bits();
-        let positions = (0..width).map(|position| if highest { position } else { width - 1 - position });
-        positions.fold(self.literal(if_none, ty), |found, position| {
-            self.choose(&self.equals(self.bit(value, position), 1), self.literal(position.into(), ty), found)
-        })
+        let mut found = self.literal(if_none, ty);
+        // The bit that is tested last wins.
+        for step in 0..width {
+            let position = if highest { step } else { width - 1 - step };
+            let is_set = self.equals(self.bit(value, position), 1);
+            found = self.choose(&is_set, self.literal(position.into(), ty), found);
+        }
+        found
     }
 }

@@ -75,10 +75,16 @@ impl Theory for Integers {
     }
 
     fn add_lemmas(&self, script: &Script, divisions: &[[Term; 2]]) {
-        let opaque = divisions.iter().filter(|&&[_, divisor]| self.hides(divisor)).take(MAX_RELATED_DIVISIONS);
-        let opaque: Vec<_> =
-            opaque.map(|&[a, b]| Division::new(a, b, |function| self.divide(script, function, a, b))).collect();
-        division_laws::laws(&opaque).iter().for_each(|law| script.command(format_args!("assert {}", law.formula)));
+        let mut opaque = Vec::new();
+        for &[dividend, divisor] in divisions {
+            if self.hides(divisor) && opaque.len() < MAX_RELATED_DIVISIONS {
+                let result = |function: &str| self.divide(script, function, dividend, divisor);
+                opaque.push(Division::new(dividend, divisor, result));
+            }
+        }
+        for law in division_laws::laws(&opaque) {
+            script.command(format_args!("assert {}", law.formula));
+        }
     }
 }
 
@@ -119,12 +125,15 @@ fn wrap_once(number: &str, kind: Kind) -> String {
 
 /// `function` of `a` and two to the power `amount`, case by case, which keeps it linear.
 fn scaled(function: &str, a: Term, amount: Term) -> String {
-    let by = |places: u32| format!("({function} {a} {})", 1u128 << places);
-    match amount.literal {
-        Some(places) => by(places as u32),
-        None => (1..a.kind.bits().min(128))
-            .fold(by(0), |rest, places| format!("(ite (= {amount} {places}) {} {rest})", by(places))),
+    let scaled_by = |places: u32| format!("({function} {a} {})", 1u128 << places);
+    if let Some(places) = amount.literal {
+        return scaled_by(places as u32);
     }
+    let mut cases = scaled_by(0);
+    for places in 1..a.kind.bits().min(128) {
+        cases = format!("(ite (= {amount} {places}) {} {cases})", scaled_by(places));
+    }
+    cases
 }
 
 /// Exact if either operand is a literal, zero or all ones. Otherwise it is any number.
@@ -134,9 +143,9 @@ fn and(script: &Script, a: Term, b: Term) -> String {
         (Some(mask), _) => masked(b, mask),
         _ => {
             let ones = numeral(a.kind.scalar().map_or(-1, |ty| Const::from_bits(ty, u64::MAX).as_int()));
-            let any = script.once(&format!("{a} & {b} {}", in_range("", a.kind)), a.kind, || {
-                Integers::Exact.unknown(script, a.kind)
-            });
+            // The same two terms may be combined at several types, so the key names the range too.
+            let key = format!("{a} & {b} {}", in_range("", a.kind));
+            let any = script.once(&key, a.kind, || Integers::Exact.unknown(script, a.kind));
             format!("(ite (or (= {a} 0) (= {b} 0)) 0 (ite (= {a} {ones}) {b} (ite (= {b} {ones}) {a} {any})))")
         }
     }
@@ -147,7 +156,8 @@ fn masked(value: Term, mask: i128) -> String {
     if mask < 0 {
         return format!("(- {value} {})", masked(value, !mask));
     }
-    let (mut fields, mut rest) = (String::new(), mask as u128);
+    let mut fields = String::new();
+    let mut rest = mask as u128;
     while rest != 0 {
         let start = rest.trailing_zeros();
         let end = start + (rest >> start).trailing_ones();

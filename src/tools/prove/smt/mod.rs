@@ -1,4 +1,8 @@
 //! Claims as SMT-LIB scripts.
+//!
+//! There are three layers. A [`Theory`] says how a number is represented, and provides a dozen primitive operations.
+//! The [`Encoder`] builds named [`Term`]s from those, in any theory. `operations`, `integer_ops` and `float_ops` then
+//! define each of the IR's operations by such terms, from its meaning and not from its lowering.
 
 mod bit_vectors;
 mod division_laws;
@@ -12,7 +16,7 @@ mod theory;
 
 use sylvite_ir::{Const, Scalar};
 
-use super::formula::{Claim, Node, NodeId};
+use super::formula::{Claim, Goal, Node, look_up};
 pub use bit_vectors::BitVectors;
 use encoder::Encoder;
 pub use integers::Integers;
@@ -39,34 +43,41 @@ impl Query {
     /// `None` if the theory cannot express the claim.
     pub fn new(claim: &Claim, wanted: Wanted, theory: &'static dyn Theory) -> Option<Query> {
         let encoder = Encoder::new(theory);
-        let variables: Vec<Term> =
-            claim.variables.iter().map(|&(_, ty)| theory.unknown(&encoder.script, ty.into())).collect();
+        let mut unknowns = Vec::new();
+        let mut variables = Vec::new();
+        for &(_, ty) in &claim.variables {
+            let unknown = theory.unknown(&encoder.script, ty.into());
+            unknowns.push(unknown);
+            variables.push((unknown.to_string(), ty));
+        }
         let mut terms: Vec<Term> = Vec::with_capacity(claim.nodes.len());
         for (node, ty) in &claim.nodes {
-            let of = |operands: &[NodeId]| operands.iter().map(|&operand| terms[operand]).collect::<Vec<_>>();
-            terms.push(match node {
-                Node::Variable(position) => variables[*position],
+            let term = match node {
+                Node::Variable(position) => unknowns[*position],
                 Node::Const(constant) => encoder.constant(*constant),
-                Node::Op(op, operands) => encoder.operation(*op, *ty, &of(operands))?,
+                Node::Op(op, operands) => encoder.operation(*op, *ty, &look_up(operands, &terms))?,
                 Node::NeverWraps(op, ty, operands) => {
                     encoder.never_wraps(*op, *ty, terms[operands[0]], terms[*operands.last()?])
                 }
                 Node::Same(a, b) => encoder.truth(&format!("(= {} {})", terms[*a], terms[*b])),
-            });
+            };
+            terms.push(term);
         }
+
         theory.add_lemmas(&encoder.script, &encoder.divisions.borrow());
         for &assumption in &claim.assumptions {
             encoder.script.command(format_args!("assert {}", encoder.equals(terms[assumption], 1)));
         }
         if wanted == Wanted::Counterexample {
-            let equal = claim.goals.iter().map(|goal| format!("(= {} {})", terms[goal.sides[0]], terms[goal.sides[1]]));
-            encoder
-                .script
-                .command(format_args!("assert (not (and true true {}))", equal.collect::<Vec<_>>().join(" ")));
+            // `and` needs two operands, however few goals there are.
+            let mut all_goals = String::from("true true");
+            for &Goal { sides: [left, right], .. } in &claim.goals {
+                all_goals += &format!(" (= {} {})", terms[left], terms[right]);
+            }
+            encoder.script.command(format_args!("assert (not (and {all_goals}))"));
         }
-        let script = format!("{}\n{}", theory.preamble(encoder.uses_floats.get())?, encoder.script.into_text());
-        let variables = variables.iter().zip(&claim.variables).map(|(term, &(_, ty))| (term.to_string(), ty)).collect();
-        Some(Query { script, variables })
+        let preamble = theory.preamble(encoder.uses_floats.get())?;
+        Some(Query { script: format!("{preamble}\n{}", encoder.script.into_text()), variables })
     }
 
     /// For each law of division that the integers are given, a query with no answer unless it is false.
@@ -76,9 +87,10 @@ impl Query {
 
     /// Reads the answer to `get-value` for the variables, in order.
     pub fn read_model(&self, answer: &str) -> Option<Vec<Const>> {
-        let mut words =
-            answer.split(|c: char| c.is_whitespace() || c == '(' || c == ')').filter(|word| !word.is_empty());
-        let mut read = |(name, ty): &(String, Scalar)| {
+        let without_brackets = answer.replace(['(', ')'], " ");
+        let mut words = without_brackets.split_whitespace();
+        let mut point = Vec::new();
+        for (name, ty) in &self.variables {
             words.find(|word| word == name)?;
             let number = match words.next()? {
                 "-" => words.next()?.parse::<i128>().ok()?.wrapping_neg(),
@@ -87,8 +99,8 @@ impl Query {
                 word if word.starts_with("#b") => i128::from_str_radix(&word[2..], 2).ok()?,
                 word => word.parse().ok()?,
             };
-            Some(Const::from_bits(*ty, number as u64))
-        };
-        self.variables.iter().map(&mut read).collect()
+            point.push(Const::from_bits(*ty, number as u64));
+        }
+        Some(point)
     }
 }
