@@ -77,8 +77,10 @@ impl Campaign {
 
     fn hand_out(&mut self) {
         let room = LOOKAHEAD * self.pool.current_num_threads() - self.pending.len();
-        for number in self.positions.by_ref().take(room).map(|position| self.shard.case_number(position)) {
-            let ((sender, receiver), cases) = (sync_channel(1), self.cases.clone());
+        for position in self.positions.by_ref().take(room) {
+            let number = self.shard.case_number(position);
+            let (sender, receiver) = sync_channel(1);
+            let cases = self.cases.clone();
             self.pool.spawn_fifo(move || _ = sender.send(cases.tester.test(&cases.number(number))));
             self.pending.push_back((number, receiver));
         }
@@ -109,6 +111,10 @@ impl Iterator for Campaign {
 impl Drop for Campaign {
     /// A process that exits while threads are inside a driver may crash in its destructors.
     fn drop(&mut self) {
-        _ = self.pending.drain(..).try_for_each(|(_, receiver)| receiver.recv_timeout(self.patience).map(drop));
+        for (_, receiver) in &self.pending {
+            if receiver.recv_timeout(self.patience).is_err() {
+                break;
+            }
+        }
     }
 }

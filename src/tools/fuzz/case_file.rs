@@ -34,7 +34,9 @@ impl Case {
             return Ok(Case { setup, ..Case::of(kernel) });
         };
         let mut inputs = Dispatch::of(&kernel);
-        (inputs.blocks, inputs.threads, inputs.aliases) = (stored.blocks, stored.threads, stored.aliases);
+        inputs.blocks = stored.blocks;
+        inputs.threads = stored.threads;
+        inputs.aliases = stored.aliases;
         for &param in &kernel.params {
             let name = kernel.param_name(param);
             let missing = || Error::new(format!("the recorded inputs have no usable `{name}`")).with_help(DELETE);
@@ -44,13 +46,15 @@ impl Case {
                     inputs.scalars.insert(name.into(), read(kernel[id].host, word)?);
                 }
                 Param::Memory(id) => {
-                    let size =
-                        |shape: &[u32]| shape.iter().fold(1, |size: u64, &n| size.saturating_mul(n.max(1).into()));
-                    let stored = stored.buffers.get(name).filter(|(shape, _)| size(shape) <= MAX_ELEMENTS);
-                    let (shape, words) = stored.ok_or_else(missing)?;
-                    let pattern: Result<Vec<_>> =
-                        words.split_whitespace().map(|it| read(kernel[id].host, it)).collect();
-                    inputs.buffers.insert(name.into(), Buffer::repeating(&pattern?, shape.clone()));
+                    let (shape, words) = stored.buffers.get(name).ok_or_else(missing)?;
+                    if is_too_large(shape) {
+                        return Err(missing());
+                    }
+                    let mut pattern = Vec::new();
+                    for word in words.split_whitespace() {
+                        pattern.push(read(kernel[id].host, word)?);
+                    }
+                    inputs.buffers.insert(name.into(), Buffer::repeating(&pattern, shape.clone()));
                 }
             }
         }
@@ -60,9 +64,15 @@ impl Case {
 
 const DELETE: &str = "delete that comment, and Sylvite chooses for itself";
 
+fn is_too_large(shape: &[u32]) -> bool {
+    let extents = shape.iter().map(|&extent| u64::from(extent.max(1)));
+    extents.fold(1, u64::saturating_mul) > MAX_ELEMENTS
+}
+
+/// The JSON on the first line that starts with `prefix`.
 fn comment<T: DeserializeOwned>(text: &str, prefix: &str) -> Result<Option<T>> {
-    let json = text.lines().find_map(|line| line.trim_start().strip_prefix(prefix));
-    json.map(serde_json::from_str).transpose().map_err(|error| {
+    let Some(json) = text.lines().find_map(|line| line.trim_start().strip_prefix(prefix)) else { return Ok(None) };
+    serde_json::from_str(json).map(Some).map_err(|error| {
         Error::new(format!("the comment `{}` cannot be read: {error}", prefix.trim())).with_help(DELETE)
     })
 }
@@ -73,32 +83,41 @@ fn spell(value: Const) -> String {
 }
 
 fn read(ty: Scalar, word: &str) -> Result<Const> {
-    let bits = word.strip_prefix('#').and_then(|digits| u64::from_str_radix(digits, 16).ok());
-    bits.map_or_else(|| Const::parse(ty, word), |bits| Ok(Const::from_bits(ty, bits)))
+    if let Some(digits) = word.strip_prefix('#')
+        && let Ok(bits) = u64::from_str_radix(digits, 16)
+    {
+        return Ok(Const::from_bits(ty, bits));
+    }
+    Const::parse(ty, word)
 }
 
+/// The shortest list of elements that repeats to fill a buffer.
 fn spell_pattern(buffer: &Buffer, ty: Scalar) -> String {
-    let all: Vec<Const> = buffer.elements(ty).collect();
-    let period = (1..all.len()).find(|&shift| all[shift..] == all[..all.len() - shift]).unwrap_or(all.len());
-    all[..period].iter().map(|&element| spell(element)).collect::<Vec<_>>().join(" ")
+    let elements: Vec<Const> = buffer.elements(ty).collect();
+    let period = (1..elements.len()).find(|&shift| elements.starts_with(&elements[shift..])).unwrap_or(elements.len());
+    let words: Vec<String> = elements[..period].iter().copied().map(spell).collect();
+    words.join(" ")
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Dispatch { blocks, threads, scalars, buffers, aliases, .. } = &self.inputs;
-        let buffers = self.kernel.memories().filter_map(|(_, memory)| {
-            let buffer = buffers.get(&memory.name)?;
-            Some((memory.name.clone(), (buffer.shape.clone(), spell_pattern(buffer, memory.host))))
-        });
+        let mut stored_buffers = BTreeMap::new();
+        for (_, memory) in self.kernel.memories() {
+            if let Some(buffer) = buffers.get(&memory.name) {
+                stored_buffers.insert(memory.name.clone(), (buffer.shape.clone(), spell_pattern(buffer, memory.host)));
+            }
+        }
         let inputs = StoredInputs {
             blocks: *blocks,
             threads: *threads,
             scalars: scalars.iter().map(|(name, &value)| (name.clone(), spell(value))).collect(),
-            buffers: buffers.collect(),
+            buffers: stored_buffers,
             aliases: aliases.clone(),
         };
         f.write_str(&print([&self.kernel]))?;
         writeln!(f, "{SETUP}{}", serde_json::to_string(&self.setup).map_err(|_| fmt::Error)?)?;
+        // A kernel for which no inputs were found has none to record.
         if inputs.scalars.len() + inputs.buffers.len() < self.kernel.params.len() {
             return Ok(());
         }

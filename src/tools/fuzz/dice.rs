@@ -21,8 +21,10 @@ impl Dice {
 
     /// A number less than `bound`, which is not zero.
     pub fn below(&self, bound: u32) -> u32 {
-        let scripted = self.script.borrow_mut().pop_front().filter(|_| bound <= 256);
-        scripted.map_or_else(|| self.random.borrow_mut().u32(..bound), |byte| u32::from(byte) % bound)
+        match self.script.borrow_mut().pop_front() {
+            Some(byte) if bound <= 256 => u32::from(byte) % bound,
+            _ => self.random.borrow_mut().u32(..bound),
+        }
     }
 
     pub fn one_in(&self, times: u32) -> bool {

@@ -29,7 +29,7 @@ pub enum Edit {
     Bypass(Value, usize),
     Constant(Value, i8),
     /// Replaces a value by a new argument that holds what it came to. Unlike a constant, that folds nothing away.
-    Freeze(Value),
+    ToArgument(Value),
     /// Takes a lane of an operation's operands, and not of its result.
     Narrow(Value),
     DropParam(usize),
@@ -45,7 +45,8 @@ pub fn apply(case: &Case, edit: Edit) -> Option<Case> {
             inputs.aliases.clear();
         }
         Edit::DropPasses(start, length) => {
-            _ = setup.first_passes.drain(start..setup.first_passes.len().min(start + length))
+            let end = setup.first_passes.len().min(start + length);
+            setup.first_passes.drain(start..end);
         }
         Edit::DropParam(position) => {
             let name = kernel.param_name(kernel.params[position]).to_owned();
@@ -57,11 +58,15 @@ pub fn apply(case: &Case, edit: Edit) -> Option<Case> {
         }
         Edit::OneBlock => {
             inputs.blocks = [1; 3];
-            kernel.grid.blocks.iter_mut().for_each(|each| each.extent = Extent::Fixed(1));
+            for block_loop in &mut kernel.grid.blocks {
+                block_loop.extent = Extent::Fixed(1);
+            }
         }
         Edit::OneThread => {
             inputs.threads = [1; 3];
-            kernel.grid.threads.iter_mut().for_each(|each| each.extent = Extent::Fixed(1));
+            for thread_loop in &mut kernel.grid.threads {
+                thread_loop.extent = Extent::Fixed(1);
+            }
         }
         Edit::OneThreadOn(axis) => {
             inputs.threads[axis as usize] = 1;
@@ -73,26 +78,30 @@ pub fn apply(case: &Case, edit: Edit) -> Option<Case> {
         Edit::Delete(start, length) => kernel.stmts().skip(start).take(length).map(|(id, _)| id).collect(),
         _ => Vec::new(),
     };
-    let mut frozen = None;
-    if let Edit::Freeze(value) = edit {
+    let mut new_argument = None;
+    if let Edit::ToArgument(value) = edit {
         let name = (0..).map(|number| format!("p{number}")).find(|name| !inputs.scalars.contains_key(name))?;
         inputs.scalars.insert(name.clone(), observe(case, value)?);
-        frozen = Some(Uniform::new(name, kernel.ty(value).scalar));
+        new_argument = Some(Uniform::new(name, kernel.ty(value).scalar));
     }
-    *kernel = kernel.rewrite(&Editor { edit, deleted, frozen }).ok()?;
+    *kernel = kernel.rewrite(&Editor { edit, deleted, new_argument }).ok()?;
     kernel.verify().is_ok().then_some(new)
 }
 
 struct Editor {
     edit: Edit,
     deleted: Vec<StmtId>,
-    frozen: Option<Uniform>,
+    new_argument: Option<Uniform>,
 }
 
 impl Editor {
-    fn thaw<'b>(&self, rewriter: &Rewriter<'b>, old: Value) -> Option<Expr<'b>> {
-        let uniform = self.frozen.clone().filter(|_| matches!(self.edit, Edit::Freeze(value) if value == old))?;
-        Some(rewriter.new.uniform(rewriter.new.add_uniform(uniform)))
+    /// The argument that replaces a value, if this edit has one for it.
+    fn argument_for<'b>(&self, rewriter: &Rewriter<'b>, old: Value) -> Option<Expr<'b>> {
+        if !matches!(self.edit, Edit::ToArgument(value) if value == old) {
+            return None;
+        }
+        let argument = rewriter.new.add_uniform(self.new_argument.clone()?);
+        Some(rewriter.new.uniform(argument))
     }
 }
 
@@ -100,7 +109,7 @@ impl Rewrite for Editor {
     fn leaf<'b>(&self, rewriter: &Rewriter<'b>, old: Value) -> Option<Expr<'b>> {
         match self.edit {
             Edit::Constant(value, number) if value == old => Some(rewriter.new.int(rewriter.old.ty(old), number)),
-            _ => self.thaw(rewriter, old),
+            _ => self.argument_for(rewriter, old),
         }
     }
 
@@ -111,7 +120,7 @@ impl Rewrite for Editor {
                 let fitted = if operand.ty().lanes == site.ty.lanes {
                     operand
                 } else {
-                    first_lane(operand).broadcast(site.ty.lanes)
+                    lane_of(operand, 0).broadcast(site.ty.lanes)
                 };
                 Some(fitted.cast(site.ty.scalar))
             }
@@ -119,8 +128,7 @@ impl Rewrite for Editor {
                 let (op, vectors) =
                     site.operands[0].op().filter(|(op, _)| op.is_lanewise() && *op != Op::Reinterpret)?;
                 let lane = site.operands[1].as_int()? as u16;
-                let lanes: Vec<Expr> =
-                    vectors.iter().map(|it| if it.ty().is_vector() { it.lane(lane) } else { *it }).collect();
+                let lanes: Vec<Expr> = vectors.iter().map(|&vector| lane_of(vector, lane)).collect();
                 Some(site.rewriter.new.typed_op(op, site.ty, &lanes))
             }
             _ => self.leaf(site.rewriter, site.old),
@@ -130,18 +138,21 @@ impl Rewrite for Editor {
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let (b, stmt) = (rewriter.new, &rewriter.old[id]);
         if let [result] = *stmt.results()
-            && let Some(argument) = self.thaw(rewriter, result)
+            && let Some(argument) = self.argument_for(rewriter, result)
         {
             return rewriter.bind(result, argument);
         }
         if self.deleted.contains(&id) {
-            return stmt.results().iter().for_each(|&result| rewriter.bind(result, b.int(rewriter.old.ty(result), 0)));
+            for &result in stmt.results() {
+                rewriter.bind(result, b.int(rewriter.old.ty(result), 0));
+            }
+            return;
         }
         match (self.edit, stmt, stmt.place()) {
             (Edit::Inline(target, region), _, _) if target == id => {
-                if let Stmt::For(each) = stmt {
-                    rewriter.bind(each.index, rewriter.value(each.start));
-                    rewriter.bind_all(&each.carried, &rewriter.values(&each.initial));
+                if let Stmt::For(for_loop) = stmt {
+                    rewriter.bind(for_loop.index, rewriter.value(for_loop.start));
+                    rewriter.bind_all(&for_loop.carried, &rewriter.values(&for_loop.initial));
                 }
                 rewriter.bind_all(stmt.results(), &rewriter.inline(stmt.regions()[region]));
             }
@@ -149,12 +160,10 @@ impl Rewrite for Editor {
             (Edit::DropPredicate(target), _, Some(place)) if target == id => {
                 let mut place = rewriter.place(place);
                 place.predicate = None;
-                match *stmt {
-                    Stmt::Store { value, .. } => b.store(place, rewriter.value(value)),
-                    _ => stmt.results().iter().for_each(|&result| {
-                        let element = rewriter.old.ty(result).scalar;
-                        rewriter.bind(result, b.load(place.clone(), element));
-                    }),
+                if let Stmt::Store { value, .. } = *stmt {
+                    b.store(place, rewriter.value(value));
+                } else if let [result] = *stmt.results() {
+                    rewriter.bind(result, b.load(place, rewriter.old.ty(result).scalar));
                 }
             }
             (Edit::PlainStore(target), &Stmt::Atomic { value, .. }, Some(place)) if target == id => {
@@ -186,12 +195,13 @@ fn drop_result(rewriter: &Rewriter, stmt: &Stmt, position: usize) {
         Stmt::If { condition, then, otherwise, .. } => {
             b.branch(rewriter.value(*condition), region(then), region(otherwise))
         }
-        Stmt::For(each) => {
-            let (start, end, initial) =
-                (rewriter.value(each.start), rewriter.value(each.end), rewriter.values(&each.initial));
-            let carried: Vec<_> = each.carried.iter().map(|&var| rewriter.fresh(var)).zip(initial).collect();
-            rewriter.bind(each.carried[position], carried[position].1);
-            b.repeat(rewriter.fresh(each.index), start, end, &without(&carried, position), region(&each.body))
+        Stmt::For(for_loop) => {
+            let start = rewriter.value(for_loop.start);
+            let end = rewriter.value(for_loop.end);
+            let initial = rewriter.values(&for_loop.initial);
+            let carried: Vec<_> = for_loop.carried.iter().map(|&var| rewriter.fresh(var)).zip(initial).collect();
+            rewriter.bind(for_loop.carried[position], carried[position].1);
+            b.repeat(rewriter.fresh(for_loop.index), start, end, &without(&carried, position), region(&for_loop.body))
         }
         _ => return,
     };
@@ -199,6 +209,7 @@ fn drop_result(rewriter: &Rewriter, stmt: &Stmt, position: usize) {
     rewriter.bind(dropped, b.int(rewriter.old.ty(dropped), 0));
 }
 
-fn first_lane(value: Expr) -> Expr {
-    if value.ty().is_vector() { value.lane(0) } else { value }
+/// One lane of a vector, or a scalar itself.
+fn lane_of(value: Expr, lane: u16) -> Expr {
+    if value.ty().is_vector() { value.lane(lane) } else { value }
 }

@@ -36,9 +36,12 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Shard, Self::Err> {
-        let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-        let valid = numbers.filter(|&(index, count)| (1..=count).contains(&index));
-        valid.map(|(index, count)| Shard { index, count }).ok_or("expected I/N with I from 1 to N, such as 2/8")
+        const EXPECTED: &str = "expected I/N with I from 1 to N, such as 2/8";
+        let (index, count) = text.split_once('/').ok_or(EXPECTED)?;
+        match (index.parse(), count.parse()) {
+            (Ok(index), Ok(count)) if (1..=count).contains(&index) => Ok(Shard { index, count }),
+            _ => Err(EXPECTED),
+        }
     }
 }
 
@@ -124,10 +127,9 @@ impl Ledger {
     /// Counts the next case, and returns what it found.
     pub fn record(&mut self, outcome: Outcome) -> Option<Finding> {
         self.done += 1;
-        outcome
-            .fired
-            .into_iter()
-            .for_each(|(pass, counters)| self.passes.entry(pass.into()).or_default().add(1, counters));
+        for (pass, counters) in outcome.fired {
+            self.passes.entry(pass.into()).or_default().add(1, counters);
+        }
         let finding = match outcome.verdict {
             Verdict::Passed => return None,
             Verdict::Skipped(_) => {

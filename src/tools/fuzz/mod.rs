@@ -1,5 +1,13 @@
 //! Fuzzing the passes: random kernels, oracles that judge them, and a reducer.
 //!
+//! 1. The generator makes a [`Case`]: a kernel, inputs on which it is defined, and options to compile it with.
+//! 2. A [`Tester`] interprets the kernel for reference, and again after each pass that changes it. The first pass to
+//!    change a result, to introduce undefined behaviour or to panic is blamed in a [`Finding`].
+//! 3. With a device, the HLSL must then compile, and give the same results there.
+//! 4. The reducer tries small edits on a failing case, and keeps each after which it fails with the same cause.
+//!
+//! A campaign does this for many numbered cases, and counts them in a ledger from which it can resume.
+//!
 //! ```
 //! use sylvite::fuzz::{Case, Profile, Tester, Verdict};
 //! use sylvite::passes::Registry;

@@ -25,7 +25,11 @@ pub enum Oracle {
 
 impl Oracle {
     pub fn name(self) -> &'static str {
-        ["interpreter", "vulkan", "fxc"][self as usize]
+        match self {
+            Oracle::Interpreter => "interpreter",
+            Oracle::Vulkan => "vulkan",
+            Oracle::Fxc => "fxc",
+        }
     }
 
     pub fn profile(self) -> Profile {
@@ -71,7 +75,8 @@ impl Device {
             }
             Device::Fxc(fxc) if fxc.can_run() => Backend::Direct3d(fxc),
             Device::Fxc(fxc) => {
-                return Ok(fxc.compile(&prepare()?.shader()).map(|_| Run::Skipped("this FXC only compiles".into()))?);
+                fxc.compile(&prepare()?.shader())?;
+                return Ok(Run::Skipped("this FXC only compiles".into()));
             }
         };
         let mut outputs = inputs.clone();

@@ -67,9 +67,11 @@ impl Setup {
 
     /// All the passes to run.
     pub fn pipeline(&self, registry: &Registry) -> Result<Pipeline> {
-        let standard = registry.standard(self.optimisation());
-        let standard = standard.passes().iter().map(|pass| pass.name());
-        registry.pipeline(self.first_passes.iter().map(String::as_str).chain(standard.map(|name| -> &str { name })))
+        let mut names: Vec<&str> = self.first_passes.iter().map(String::as_str).collect();
+        for pass in registry.standard(self.optimisation()).passes() {
+            names.push(pass.name());
+        }
+        registry.pipeline(names)
     }
 
     fn optimisation(&self) -> Level {
@@ -82,11 +84,14 @@ impl Setup {
     pub(super) fn shuffle(&mut self, dice: &Dice, registry: &Registry, kernel: &Kernel) {
         let native = self.options(&Options::default()).native();
         let mut possible = Features::of(kernel) - native;
-        let (all, standard) = (registry.passes(), registry.standard(Level::O0));
-        for &next in &standard.passes()[..=dice.below(standard.passes().len() as u32) as usize] {
+        let all = registry.passes();
+        let standard = registry.standard(Level::O0);
+        let count = 1 + dice.below(standard.passes().len() as u32) as usize;
+        for &next in &standard.passes()[..count] {
             let is_legal = |pass: &dyn Pass| (pass.contract().after & possible).is_empty();
-            let in_order = Some(next).filter(|&next| is_legal(next) && !dice.one_in(3));
-            let Some(pass) = in_order.or_else(|| dice.pick_where(&all, is_legal)) else { return };
+            let keeps_order = is_legal(next) && !dice.one_in(3);
+            let chosen = if keeps_order { Some(next) } else { dice.pick_where(&all, is_legal) };
+            let Some(pass) = chosen else { return };
             possible = (possible | pass.contract().introduces) - pass.contract().removes - native;
             self.first_passes.push(pass.name().into());
         }

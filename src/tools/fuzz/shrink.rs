@@ -3,7 +3,7 @@
 //! Each candidate is one edit away and valid IR. An edit may well make the kernel race or stray out of bounds; an
 //! oracle passes such a case, so the edit is not kept.
 
-use sylvite_ir::{Axis, Node, Op, Scalar, Stmt};
+use sylvite_ir::{Axis, Kernel, Node, Op, Scalar, Stmt, Value};
 
 use super::case::Case;
 use super::edit::{Edit, apply};
@@ -18,14 +18,23 @@ impl Case {
 
     /// A case that `still_fails` accepts and that no single edit can shrink further.
     pub fn reduce(mut self, mut still_fails: impl FnMut(&Case) -> bool) -> Case {
-        // After a success, go on from the same place in the list, since the edits before it have just failed.
-        let (mut edits_now, mut position, mut progressed) = (edits(&self), 0, false);
+        let mut candidates = edits(&self);
         loop {
-            match edits_now.get(position).map(|&edit| self.after(edit).filter(&mut still_fails)) {
-                Some(Some(smaller)) => (edits_now, self, progressed) = (edits(&smaller), smaller, true),
-                Some(None) => position += 1,
-                None if progressed => (position, progressed) = (0, false),
-                None => return self,
+            let mut has_shrunk = false;
+            let mut position = 0;
+            while let Some(&edit) = candidates.get(position) {
+                match self.after(edit) {
+                    // Go on from the same place in the new list, since the edits before it have just failed.
+                    Some(smaller) if still_fails(&smaller) => {
+                        self = smaller;
+                        candidates = edits(&self);
+                        has_shrunk = true;
+                    }
+                    _ => position += 1,
+                }
+            }
+            if !has_shrunk {
+                return self;
             }
         }
     }
@@ -37,13 +46,19 @@ impl Case {
     /// What every edit must lessen, so that reduction ends.
     fn size(&self) -> usize {
         let Case { kernel, inputs, setup } = self;
-        let weight =
-            |value| 4 * usize::from(kernel.ty(value).lanes) - 3 + 2 * usize::from(kernel.constant(value).is_none());
+        let values: usize = kernel.values().map(|value| value_weight(kernel, value)).sum();
         let stmts: usize = kernel.stmts().map(|(_, stmt)| stmt_weight(stmt)).sum();
         let launch = inputs.blocks.iter().chain(&inputs.threads).filter(|&&count| count != 1).count();
         let settings = setup.first_passes.len() + usize::from(*setup != Setup::default());
-        kernel.values().map(weight).sum::<usize>() + stmts + kernel.params.len() + launch + settings
+        values + stmts + kernel.params.len() + launch + settings
     }
+}
+
+/// A constant is lighter than anything else, and a scalar than any vector.
+fn value_weight(kernel: &Kernel, value: Value) -> usize {
+    let extra_lanes = usize::from(kernel.ty(value).lanes) - 1;
+    let scalar_weight = if kernel.constant(value).is_some() { 1 } else { 3 };
+    scalar_weight + 4 * extra_lanes
 }
 
 fn stmt_weight(stmt: &Stmt) -> usize {
@@ -51,17 +66,28 @@ fn stmt_weight(stmt: &Stmt) -> usize {
     16 + stmt.operands().len() + 4 * stmt.results().len() + usize::from(is_atomic)
 }
 
-/// Runs of every length from `count` down to one, halving.
-fn runs(count: usize) -> impl Iterator<Item = (usize, usize)> {
-    let lengths = std::iter::successors(Some(count), |length| Some(length / 2)).take_while(|&length| length > 0);
-    lengths.flat_map(move |length| (0..count).step_by(length).rev().map(move |start| (start, length)))
+/// The start and the length of runs of `count` items: the whole, its halves, its quarters and so on, last run first.
+fn runs(count: usize) -> Vec<(usize, usize)> {
+    let mut runs = Vec::new();
+    let mut length = count;
+    while length > 0 {
+        for start in (0..count).step_by(length).rev() {
+            runs.push((start, length));
+        }
+        length /= 2;
+    }
+    runs
 }
 
 fn edits(case: &Case) -> Vec<Edit> {
     let kernel = &case.kernel;
     let mut edits = vec![Edit::DefaultSetup];
-    edits.extend(runs(case.setup.first_passes.len()).map(|(start, length)| Edit::DropPasses(start, length)));
-    edits.extend(runs(kernel.stmts().count()).map(|(start, length)| Edit::Delete(start, length)));
+    for (start, length) in runs(case.setup.first_passes.len()) {
+        edits.push(Edit::DropPasses(start, length));
+    }
+    for (start, length) in runs(kernel.stmts().count()) {
+        edits.push(Edit::Delete(start, length));
+    }
     edits.extend([Edit::OneBlock, Edit::OneThread]);
     edits.extend(Axis::ALL.map(Edit::OneThreadOn));
     for (id, stmt) in kernel.stmts() {
@@ -74,10 +100,11 @@ fn edits(case: &Case) -> Vec<Edit> {
             }
             _ => {}
         }
-        if stmt.place().is_none() {
-            edits.extend((0..stmt.results().len()).map(|position| Edit::DropResult(id, position)));
+        match stmt.place() {
+            None => edits.extend((0..stmt.results().len()).map(|position| Edit::DropResult(id, position))),
+            Some(place) if place.predicate.is_some() => edits.push(Edit::DropPredicate(id)),
+            Some(_) => {}
         }
-        edits.extend(stmt.place().and_then(|place| place.predicate).map(|_| Edit::DropPredicate(id)));
     }
     for value in kernel.values().rev().filter(|&value| !matches!(kernel[value], Node::Const(_) | Node::Var)) {
         edits.push(Edit::Constant(value, 0));
@@ -85,9 +112,13 @@ fn edits(case: &Case) -> Vec<Edit> {
         edits.extend([Edit::Constant(value, 1), Edit::Constant(value, -1)]);
     }
     for value in kernel.values().rev().filter(|&value| !kernel.ty(value).is_vector()) {
-        edits.extend(matches!(kernel[value], Node::Op(Op::Shuffle, _)).then_some(Edit::Narrow(value)));
-        let is_passable = !matches!(kernel.ty(value).scalar, Scalar::F16 | Scalar::BF16);
-        edits.extend((is_passable && matches!(kernel[value], Node::Op(..) | Node::Var)).then_some(Edit::Freeze(value)));
+        if matches!(kernel[value], Node::Op(Op::Shuffle, _)) {
+            edits.push(Edit::Narrow(value));
+        }
+        let can_be_passed = !matches!(kernel.ty(value).scalar, Scalar::F16 | Scalar::BF16);
+        if can_be_passed && matches!(kernel[value], Node::Op(..) | Node::Var) {
+            edits.push(Edit::ToArgument(value));
+        }
     }
     edits.extend((0..kernel.params.len()).rev().map(Edit::DropParam));
     edits

@@ -23,14 +23,15 @@ impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.activity(f)?;
         let findings = self.findings(f)?;
-        let sum = |count: fn(&Ledger) -> u64| self.ledgers.iter().map(|it| u128::from(count(it))).sum::<u128>();
+        let done: u128 = self.ledgers.iter().map(|ledger| u128::from(ledger.done)).sum();
+        let skipped: u128 = self.ledgers.iter().map(|ledger| u128::from(ledger.skipped)).sum();
         let seconds: f64 = self.ledgers.iter().map(|ledger| ledger.seconds).sum();
         let oracles: BTreeSet<&str> = self.ledgers.iter().map(|ledger| ledger.oracle.name()).collect();
-        let (done, oracles) = (sum(|it| it.done), Vec::from_iter(oracles).join(", "));
-        write!(f, "\ncases: {done} ({oracles}) in {seconds:.1} s, {:.0} a second", done as f64 / seconds.max(1e-3))?;
-        match sum(|it| it.skipped) {
-            0 => {}
-            skipped => write!(f, "; not run on the device: {skipped}")?,
+        let oracles = Vec::from_iter(oracles).join(", ");
+        let rate = done as f64 / seconds.max(1e-3);
+        write!(f, "\ncases: {done} ({oracles}) in {seconds:.1} s, {rate:.0} a second")?;
+        if skipped > 0 {
+            write!(f, "; not run on the device: {skipped}")?;
         }
         writeln!(f, "; findings: {findings}")
     }
@@ -54,12 +55,9 @@ impl Summary<'_> {
                 }
             }
         }
+        let counts = fired.iter().map(|(rule, times)| format!("{rule} {times}")).collect();
+        paragraph(f, "rules that fired, and how often", counts)?;
         let idle = self.rules.iter().filter(|rule| !fired.contains_key(*rule));
-        paragraph(
-            f,
-            "rules that fired, and how often",
-            fired.iter().map(|(rule, times)| format!("{rule} {times}")).collect(),
-        )?;
         paragraph(f, "rules that never fired", idle.map(|rule| rule.to_string()).collect())
     }
 
@@ -71,7 +69,8 @@ impl Summary<'_> {
                 let (cases, text) = findings.entry(cause).or_default();
                 *cases = cases.saturating_add(group.cases);
                 for (file, detail) in &group.examples {
-                    let (detail, command) = (detail.trim_end().replace('\n', "\n  "), (self.command)(position, file));
+                    let detail = detail.trim_end().replace('\n', "\n  ");
+                    let command = (self.command)(position, file);
                     writeln!(text, "  {detail}\n  $ {command}")?;
                 }
             }

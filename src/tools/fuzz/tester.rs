@@ -81,7 +81,9 @@ impl Tester {
 
     /// Judges a case.
     pub fn test(&self, case: &Case) -> Outcome {
-        let (mut outcome, at_work) = (Outcome { verdict: Verdict::Passed, fired: BTreeMap::new() }, Cell::new(None));
+        let mut outcome = Outcome { verdict: Verdict::Passed, fired: BTreeMap::new() };
+        // The pass that is running, to blame for a panic.
+        let at_work = Cell::new(None);
         outcome.verdict = match panics::catch(|| self.judge(case, &mut outcome, &at_work)) {
             Ok(verdict) => verdict.err().unwrap_or(Verdict::Passed),
             Err(panic) => failed(format!("{} panics at {}", culprit(at_work.get()), panic.place), panic.message),
@@ -92,27 +94,30 @@ impl Tester {
     /// The smallest case that can be reached from this one and still fails with the same cause.
     pub fn reduce(&self, case: Case, finding: &Finding) -> Case {
         let still_fails =
-            |case: &Case| matches!(self.test(case).verdict, Verdict::Failed(it) if it.cause == finding.cause);
+            |case: &Case| matches!(self.test(case).verdict, Verdict::Failed(found) if found.cause == finding.cause);
         let reduced = case.reduce(still_fails);
-        // Much of what is left may only be there to get the rest past the earlier passes.
+
+        // Much of what is left may only be there to get the rest past the earlier passes. So try the guilty one first.
+        let is_blamed = |name: &&str| finding.cause.starts_with(&culprit(Some(name)));
+        let Some(guilty) = self.registry.passes().into_iter().map(|pass| pass.name()).find(is_blamed) else {
+            return reduced;
+        };
         let mut direct = reduced.clone();
-        let names = self.registry.passes().into_iter().map(|pass| pass.name());
-        direct.setup.first_passes =
-            names.filter(|name| finding.cause.starts_with(&culprit(Some(name)))).map(Into::into).collect();
-        let fails_directly = |case: &Case| !case.setup.first_passes.is_empty() && still_fails(case);
-        let direct = Some(direct).filter(fails_directly).map(|direct| direct.reduce(fails_directly));
+        direct.setup.first_passes = vec![guilty.into()];
+        if !still_fails(&direct) {
+            return reduced;
+        }
+        let direct = direct.reduce(|case| !case.setup.first_passes.is_empty() && still_fails(case));
         let lines = |case: &Case| case.kernel.to_string().lines().count();
-        direct.filter(|direct| lines(direct) < lines(&reduced)).unwrap_or(reduced)
+        if lines(&direct) < lines(&reduced) { direct } else { reduced }
     }
 
     fn judge(&self, case: &Case, outcome: &mut Outcome, at_work: &Cell<Option<&'static str>>) -> Result<(), Verdict> {
         let Case { kernel, inputs, setup } = case;
         let mut options = setup.options(&self.options);
         options.may_alias |= !inputs.aliases.is_empty();
-        kernel
-            .verify()
-            .and_then(|()| crate::runtime_limits::check_signature(kernel, &options))
-            .map_err(Verdict::Unusable)?;
+        kernel.verify().map_err(Verdict::Unusable)?;
+        crate::runtime_limits::check_signature(kernel, &options).map_err(Verdict::Unusable)?;
         let reference = Reference::new(kernel, inputs.clone()).map_err(Verdict::Unusable)?;
         let pipeline = setup.pipeline(&self.registry).map_err(Verdict::Unusable)?;
         let lowered = lower(kernel, &pipeline, &options, &reference, outcome, at_work)?;
@@ -149,7 +154,9 @@ fn lower(
     let lowered = pipeline.run(kernel.clone(), &mut Context::new(options), |step| {
         if step.changed() {
             let counts = outcome.fired.entry(step.pass.name()).or_default();
-            step.counters.iter().for_each(|(what, times)| *counts.entry(what.clone()).or_default() += times);
+            for (what, times) in step.counters.iter() {
+                *counts.entry(what.clone()).or_default() += times;
+            }
             deviation =
                 step.after.verify().map_err(Deviation::invalid).and_then(|()| reference.check(step.after)).err();
         }
@@ -186,8 +193,14 @@ fn from_tool(error: execute::Error) -> Verdict {
 
 /// A message without the names and numbers of one case. Codes such as `X3663` stay.
 fn gist(message: &str) -> String {
-    let varies = |word: &str| word.contains(['`', '\'', '%']) || word.starts_with(|c: char| c.is_ascii_digit());
-    message.split_whitespace().map(|word| if varies(word) { "_" } else { word }).take(16).collect::<Vec<_>>().join(" ")
+    const MAX_WORDS: usize = 16;
+    let mut words = Vec::new();
+    for word in message.split_whitespace().take(MAX_WORDS) {
+        let is_name = word.contains(['`', '\'', '%']);
+        let is_number = word.starts_with(|first: char| first.is_ascii_digit());
+        words.push(if is_name || is_number { "_" } else { word });
+    }
+    words.join(" ")
 }
 
 /// Devices need not keep the sign of a zero.

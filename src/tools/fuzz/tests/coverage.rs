@@ -34,7 +34,7 @@ fn traits(case: &Case) -> Vec<String> {
             Stmt::Update { .. } => "update".into(),
             Stmt::Barrier(fence) => format!("barrier {} {}", fence.shared, fence.device),
             Stmt::If { results, .. } => format!("if with {} results", results.len()),
-            Stmt::For(each) => format!("for with {} results", each.results.len()),
+            Stmt::For(for_loop) => format!("for with {} results", for_loop.results.len()),
             other => panic!("the generator cannot make {other:?}"),
         };
         found.extend(stmt.place().map(|place| format!("{kind} {:?}", kernel[place.memory].space)));
@@ -45,7 +45,7 @@ fn traits(case: &Case) -> Vec<String> {
         found.extend(matches!(memory.size, Size::Dynamic(_)).then(|| "dynamic size".into()));
     }
     let flags = [
-        ("launch extent", kernel.grid.threads.iter().any(|each| matches!(each.extent, Extent::Launch(_)))),
+        ("launch extent", kernel.grid.threads.iter().any(|axis| matches!(axis.extent, Extent::Launch(_)))),
         ("aliases", !inputs.aliases.is_empty()),
         ("always clear", setup.always_clear),
         ("native bindings", setup.native_bindings),
@@ -74,7 +74,9 @@ fn the_generator_reaches_everything() {
         always clear, native bindings, random order, level 0, level 1, level 2, model 51, model 60, model 62, model 66";
     wanted.extend(rest.split(", ").map(String::from));
     for case in cases(10_000, Profile::Full) {
-        traits(&case).iter().for_each(|found| _ = wanted.remove(found));
+        for found in traits(&case) {
+            wanted.remove(&found);
+        }
         if wanted.is_empty() {
             return;
         }

@@ -13,7 +13,9 @@ fn assert_all_pass(tester: &Tester, cases: &[Case]) -> usize {
     let verdicts: Vec<Verdict> = cases.par_iter().map(|case| tester.test(case).verdict).collect();
     for (case, verdict) in cases.iter().zip(&verdicts) {
         match verdict {
-            Verdict::Failed(it) => panic!("{}: {}\n{}", it.cause, it.detail, tester.reduce(case.clone(), it)),
+            Verdict::Failed(finding) => {
+                panic!("{}: {}\n{}", finding.cause, finding.detail, tester.reduce(case.clone(), finding))
+            }
             Verdict::Unusable(error) => panic!("{error}\n{case}"),
             Verdict::Passed | Verdict::Skipped(_) => {}
         }

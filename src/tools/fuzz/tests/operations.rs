@@ -12,8 +12,15 @@ use crate::tools::fuzz::{Case, Tester};
 pub type Signature = (Op, Scalar, &'static [Scalar]);
 
 pub fn all_signatures() -> impl Iterator<Item = Signature> {
-    let overloads = Scalar::ALL.iter().flat_map(|&ty| signatures::giving(ty).iter().map(move |each| (ty, each)));
-    overloads.flat_map(|(ty, each)| each.operands.iter().map(move |operands| (each.op, ty, &operands[..])))
+    let mut all = Vec::new();
+    for &result in Scalar::ALL {
+        for overloads in signatures::giving(result) {
+            for operands in &overloads.operands {
+                all.push((overloads.op, result, &operands[..]));
+            }
+        }
+    }
+    all.into_iter()
 }
 
 /// The most telling first, since operations with many operands take only a few.
@@ -31,6 +38,22 @@ fn boundaries(ty: Scalar) -> Vec<Const> {
     numbers.map(|number| Const::float(ty, number)).into_iter().chain([Const::from_bits(ty, 1), largest]).collect()
 }
 
+/// Every list of boundary values of these types, with fewer values for each where there are many operands.
+fn combinations(types: &[Scalar]) -> Vec<Vec<Const>> {
+    let values_per_operand = [usize::MAX, usize::MAX, 5, 3][types.len() - 1];
+    let mut rows = vec![vec![]];
+    for &ty in types {
+        let mut longer_rows = Vec::new();
+        for value in boundaries(ty).into_iter().take(values_per_operand) {
+            for row in &rows {
+                longer_rows.push([&row[..], &[value]].concat());
+            }
+        }
+        rows = longer_rows;
+    }
+    rows
+}
+
 /// A loop for each signature, over a table of operands. Values travel as pairs of words, which every target can pass.
 pub fn case_of(signatures: &[Signature], shader_model: u8) -> Case {
     let b = Builder::new("operations");
@@ -38,11 +61,7 @@ pub fn case_of(signatures: &[Signature], shader_model: u8) -> Case {
         ["table", "out"].map(|name| b.add_memory(Memory::new(name, Space::Buffer, Scalar::U32, Size::Unknown)));
     let (mut words, mut results) = (Vec::<u32>::new(), 0);
     for &(op, ty, operands) in signatures {
-        let taken = [usize::MAX, usize::MAX, 5, 3][operands.len() - 1];
-        let rows = operands.iter().fold(vec![vec![]], |rows: Vec<Vec<Const>>, &ty| {
-            let values = boundaries(ty).into_iter().take(taken);
-            values.flat_map(|value| rows.iter().map(move |row| [&row[..], &[value]].concat())).collect()
-        });
+        let rows = combinations(operands);
         let row = b.var(Scalar::I32);
         let first = row * (2 * operands.len() as i32) + words.len() as i32;
         let body = b.region(|| {
