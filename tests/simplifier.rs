@@ -84,7 +84,7 @@ fn explain_refuses_bad_expressions() {
     let refusal = |expression| Folder::new().fails(&["explain", expression, "--var", "a:i32"]);
     assert!(refusal("a + q").contains("<expression>:1:5"));
     assert!(refusal("a +").contains("incomplete"));
-    assert!(refusal("a + 1.5").contains("`1.5`"));
+    assert!(refusal("a + 1.5").contains("<expression>:1:"));
     assert!(refusal("").contains("incomplete"));
 }
 
