@@ -1,12 +1,14 @@
 //! From kernels to a module of HLSL.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 use sylvite_ir::{Kernel, Result, Span};
 use sylvite_passes::{Context, Options, Pipeline, Registry, Step};
 
 use crate::reflect::{KernelInfo, Reflection};
 use crate::target::Target;
-use crate::{hlsl, runtime_limits};
+use crate::{completion, hlsl, runtime_limits};
 
 /// One HLSL source with an entry for each kernel, and what a host needs to dispatch them.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +73,11 @@ impl Compiler {
     pub(crate) fn print(&self, lowered: &[Kernel]) -> Result<Module> {
         let entries = hlsl::entry_names(lowered)?;
         let printed = in_parallel(lowered, |position, kernel| {
+            let completed = match &self.pipeline {
+                Some(pipeline) => completion::complete(kernel, pipeline, &self.options)?,
+                None => Cow::Borrowed(kernel),
+            };
+            let kernel = completed.as_ref();
             runtime_limits::check_memory(kernel, &self.options)?;
             let info = KernelInfo::of(kernel, &self.options);
             Ok((hlsl::Shader::print(kernel, &info, &self.options, &entries, position)?, info))

@@ -31,6 +31,7 @@
 
 pub mod codegen;
 mod compiler;
+mod completion;
 pub mod halide;
 mod hlsl;
 pub mod reflect;

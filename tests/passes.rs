@@ -14,7 +14,7 @@ use std::fs;
 use std::ops::RangeInclusive;
 
 use sylvite::ir::parse;
-use sylvite::passes::{Context, Options, Registry, ZeroInit};
+use sylvite::passes::{Bindings, Context, Options, Registry, ZeroInit};
 use sylvite::validate::Validator;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/passes");
@@ -102,6 +102,7 @@ impl<'c> Directives<'c> {
     fn set_option(&mut self, option: &str) -> Option<()> {
         match option {
             "may-alias" => self.options.may_alias = true,
+            "native" => self.options.bindings = Bindings::Native,
             "always" => self.options.zero_init = ZeroInit::Always,
             "never" => self.options.zero_init = ZeroInit::Never,
             model => self.options.shader_model = model.parse().ok()?,

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Sub};
 
-use sylvite_ir::{Kernel, Memory, Node, Op, Scalar, Size, Space, Span, Stmt, Value};
+use sylvite_ir::op::{CoreOp, Family, LibraryOp, StrictOp};
+use sylvite_ir::{Kernel, Memory, MemoryId, Node, Op, Scalar, Size, Space, Span, Stmt, Value};
 
 /// The group-shared memory that Direct3D 12 gives a block.
 pub const MAX_SHARED_BYTES: u64 = 32 << 10;
@@ -62,6 +63,22 @@ features! {
     WideConversions,
     /// 64-bit integers
     Int64,
+    /// atomics on 64-bit elements that are not declared as integers of that width
+    WideAtomics,
+    /// 64-bit atomic instructions
+    Int64Atomics,
+    /// atomics on arguments of narrow or mixed elements
+    NarrowAtomics,
+    /// atomic updates, or atomic arithmetic on floats
+    AtomicLoops,
+    /// compare-exchanges of floats
+    FloatCompareExchange,
+    /// float32 library functions with no instruction
+    LibraryFunctions,
+    /// strict float32 division
+    StrictDivision,
+    /// reinterpretations between doubles and 64-bit integers
+    DoubleBits,
 }
 
 impl fmt::Display for Feature {
@@ -72,12 +89,18 @@ impl fmt::Display for Feature {
 
 /// A set of [`Feature`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Features(u32);
+pub struct Features(u64);
 
 impl Features {
     /// The set of these features.
     pub fn new(features: &[Feature]) -> Features {
         Features(features.iter().fold(0, |set, &feature| set | 1 << feature as u32))
+    }
+
+    /// The features that are lowered last, after all optimisation. Any pass may introduce them without saying so.
+    pub fn late() -> Features {
+        use Feature::*;
+        Features::new(&[AtomicLoops, FloatCompareExchange, LibraryFunctions, StrictDivision, DoubleBits])
     }
 
     /// The features that a kernel contains.
@@ -115,7 +138,7 @@ impl Features {
     }
 
     fn with(self, feature: Feature, present: bool) -> Features {
-        Features(self.0 | u32::from(present) << feature as u32)
+        Features(self.0 | u64::from(present) << feature as u32)
     }
 }
 
@@ -143,49 +166,113 @@ impl Sub for Features {
     }
 }
 
+/// Shows `note` the features of each value, statement and memory.
 fn survey(kernel: &Kernel, mut note: impl FnMut(Features, Span)) {
-    use Feature::*;
-    let none = Features::default();
     for value in kernel.values() {
         note(of_value(kernel, value), kernel.span_of(value));
     }
     for (id, stmt) in kernel.stmts() {
-        let Some(place) = stmt.place() else { continue };
-        let memory = &kernel[place.memory];
-        let is_atomic = stmt.updates().is_some();
-        let on_words = matches!(memory.element, Scalar::I32 | Scalar::U32);
-        let irregular = match stmt {
-            Stmt::Atomic { op, value, .. } => !has_atomic_instruction(*op, kernel.ty(*value).scalar, memory),
-            _ => is_atomic && memory.space == Space::Private,
-        };
-        let features = (none.with(Predicates, place.predicate.is_some()).with(IrregularAtomics, irregular))
-            .with(SharedLayout, is_atomic && memory.space == Space::Shared && !on_words);
-        note(features, kernel.stmt_span(id));
+        note(of_stmt(kernel, stmt), kernel.stmt_span(id));
     }
-    let shared = kernel.memories().filter(|(_, memory)| memory.space == Space::Shared).count();
-    let [too_many_bytes, too_many_halves] = [2, 4].map(|half| unpacked_shared_bytes(kernel, half) > MAX_SHARED_BYTES);
+    let shared = SharedMemory::of(kernel);
     for (_, memory) in kernel.memories() {
-        let can_shrink = memory.space == Space::Shared && matches!(memory.size, Size::Fixed(2..));
-        // The runtime tells a shader only the total size, so a dynamic array must be the only one.
-        let unpooled = matches!(memory.size, Size::Dynamic(_)) && (shared > 1 || memory.element != Scalar::U32);
-        let features = (none.with(MixedArrays, memory.mixed && memory.space != Space::Shared))
-            .with(SharedLayout, memory.space == Space::Shared && (memory.mixed || unpooled))
-            .with(SharedLayout, can_shrink && too_many_bytes && memory.element.bytes() == 1)
-            .with(SharedHalves, can_shrink && too_many_halves && memory.element.bytes() <= 2)
-            .with(HostTypes, memory.space.is_argument() && memory.element.bits() != 32);
+        let features = match memory.space {
+            Space::Shared => shared.features_of(memory),
+            space => Features::default()
+                .with(Feature::MixedArrays, memory.mixed)
+                .with(Feature::HostTypes, space.is_argument() && memory.element.bits() != 32),
+        };
         note(features, memory.span);
     }
 }
 
-/// The size of the shared arrays if an 8-bit element takes a word, and a 16-bit one `half` bytes.
-fn unpacked_shared_bytes(kernel: &Kernel, half: u32) -> u64 {
-    let bytes = |(_, memory): (_, &Memory)| match (memory.space, memory.size, memory.element.bytes()) {
-        (Space::Shared, Size::Fixed(length), own) => {
-            u64::from(length) * u64::from(if own == 2 { half } else { own.max(4) })
-        }
-        _ => 0,
+fn of_stmt(kernel: &Kernel, stmt: &Stmt) -> Features {
+    use Feature::*;
+    let (Some(place), Some(accessed)) = (stmt.place(), stmt.accessed()) else { return Features::default() };
+    if stmt.updates().is_none() {
+        return Features::default().with(Predicates, place.predicate.is_some());
+    }
+    let (memory, ty) = (&kernel[place.memory], kernel.ty(accessed).scalar);
+    if memory.space == Space::Private {
+        return Features::new(&[IrregularAtomics]);
+    }
+    let of_form = match *stmt {
+        Stmt::Atomic { op, .. } if !has_atomic_instruction(op, ty, memory) => Features::new(&[IrregularAtomics]),
+        Stmt::Atomic { .. } => Features::default().with(AtomicLoops, ty.is_float()),
+        Stmt::Exchange { expected, .. } => Features::default()
+            .with(FloatCompareExchange, expected.is_some() && ty == Scalar::F32 && memory.space.is_argument()),
+        _ => Features::new(&[AtomicLoops]),
     };
-    kernel.memories().map(bytes).sum()
+    let is_shared = memory.space == Space::Shared;
+    let is_wide = ty.bits() == 64;
+    let is_declared_wide = || match is_shared {
+        true => ty.is_int() && !memory.mixed && !has_dynamic_size(kernel),
+        false => memory.words.is_some(),
+    };
+    of_form
+        .with(Int64Atomics, is_wide)
+        .with(WideAtomics, is_wide && !is_declared_wide())
+        .with(NarrowAtomics, !is_shared && has_narrow_elements(memory))
+        .with(SharedLayout, is_shared && !has_shared_atomics(memory.element))
+}
+
+/// What the layout of each shared array depends on.
+struct SharedMemory {
+    /// How many arrays would go into a pool.
+    poolable: usize,
+    /// Whether they are too large if an 8-bit element takes a word, and a 16-bit one two bytes.
+    bytes_overflow: bool,
+    /// Whether they are too large if both take a word.
+    halves_overflow: bool,
+}
+
+impl SharedMemory {
+    fn of(kernel: &Kernel) -> SharedMemory {
+        let (mut poolable, mut with_wide_bytes, mut with_wide_halves) = (0, 0, 0);
+        for (id, memory) in kernel.memories().filter(|(_, memory)| memory.space == Space::Shared) {
+            poolable += usize::from(!is_lock(kernel, id));
+            if let Size::Fixed(length) = memory.size {
+                let own = u64::from(memory.element.bytes());
+                with_wide_bytes += u64::from(length) * if own == 2 { own } else { own.max(4) };
+                with_wide_halves += u64::from(length) * own.max(4);
+            }
+        }
+        let [bytes_overflow, halves_overflow] = [with_wide_bytes, with_wide_halves].map(|size| size > MAX_SHARED_BYTES);
+        SharedMemory { poolable, bytes_overflow, halves_overflow }
+    }
+
+    fn features_of(&self, memory: &Memory) -> Features {
+        let can_shrink = matches!(memory.size, Size::Fixed(2..));
+        // The runtime tells a shader only the total size, so a dynamic array must be the only one.
+        let is_pool = self.poolable == 1 && memory.element == Scalar::U32;
+        let needs_pool = matches!(memory.size, Size::Dynamic(_)) && !is_pool;
+        let needs_packing = can_shrink && self.bytes_overflow && memory.element.bytes() == 1;
+        Features::default()
+            .with(Feature::SharedLayout, memory.mixed || needs_pool || needs_packing)
+            .with(Feature::SharedHalves, can_shrink && self.halves_overflow && memory.element.bytes() <= 2)
+    }
+}
+
+/// Whether the size of some shared array is known only at launch.
+pub fn has_dynamic_size(kernel: &Kernel) -> bool {
+    kernel.memories().any(|(_, memory)| matches!(memory.size, Size::Dynamic(_)))
+}
+
+/// Whether a shared array is a single word that threads exchange.
+pub fn is_lock(kernel: &Kernel, id: MemoryId) -> bool {
+    let exchanges_it = |stmt: &Stmt| matches!(stmt, Stmt::Exchange { place, .. } if place.memory == id);
+    let is_one_word = kernel[id].size == Size::Fixed(1) && kernel[id].element == Scalar::U32;
+    is_one_word && kernel.stmts().any(|(_, stmt)| exchanges_it(stmt))
+}
+
+/// Whether a shared array of this type can take atomics without becoming one of words.
+pub fn has_shared_atomics(element: Scalar) -> bool {
+    element.is_int() && element.bits() >= 32
+}
+
+/// Whether an argument is bound as a view of a format that is narrower than a word.
+pub fn has_narrow_elements(memory: &Memory) -> bool {
+    memory.host.bits() < 32 && memory.words.is_none()
 }
 
 fn of_value(kernel: &Kernel, value: Value) -> Features {
@@ -218,12 +305,16 @@ impl Features {
         use Scalar::*;
         let wide = |ty: Scalar| matches!(ty, I64 | U64);
         let is_cast = op == Op::Cast;
+        let crosses_double = (from == F64 && wide(to)) || (wide(from) && to == F64);
         Features::of_type(to)
             .with(Vectors, !op.is_lanewise())
             .with(Intrinsics, is_expanded(op, from))
             .with(FloatOps, lacks_float_instruction(op, from))
             .with(Float16Ops, (to == F16 || from == F16) && !has_half_instruction(op, to))
             .with(BoolArithmetic, (from == Bool && is_arithmetic(op)) || (is_cast && (to == Bool || from == Bool)))
+            .with(LibraryFunctions, to == F32 && is_missing_function(op))
+            .with(StrictDivision, to == F32 && op == Op::StrictDiv)
+            .with(DoubleBits, op == Op::Reinterpret && crosses_double)
             .with(Division, matches!(op, Op::Div | Op::Mod) && to.is_int())
             .with(WideDivision, matches!(op, Op::Quot | Op::Rem) && wide(to))
             .with(WideConversions, is_cast && ((wide(to) && from.is_float()) || (to.is_float() && wide(from))))
@@ -241,14 +332,26 @@ pub fn is_expanded(op: Op, from: Scalar) -> bool {
         && (op, from) != (Op::Popcount, Scalar::U32)
 }
 
+/// Whether this is a library function that HLSL lacks, or computes too roughly.
+fn is_missing_function(op: Op) -> bool {
+    use LibraryOp::*;
+    let Family::Library(function) = op.family() else { return false };
+    match function {
+        Asin | Acos | Atan | Atan2 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Pow => true,
+        Sqrt | Sin | Cos | Tan | Exp | Log | FastInverse | FastInverseSqrt => false,
+    }
+}
+
 /// Whether HLSL lacks this operation on the float type `from`, or cannot be trusted with it.
 pub fn lacks_float_instruction(op: Op, from: Scalar) -> bool {
-    use Op::*;
-    match op {
-        IsNan | IsInf | IsFinite | StrictMin | StrictMax | StrictLt | StrictLe | StrictEq => true,
-        Mod => from.is_float(),
-        Fma => from != Scalar::F64,
-        _ => from == Scalar::F64 && (op.is_approximate() || matches!(op, Floor | Ceil | Round | Trunc)),
+    use StrictOp::*;
+    match op.family() {
+        Family::Strict(IsNan | IsInf | IsFinite | StrictMin | StrictMax | StrictLt | StrictLe | StrictEq) => true,
+        Family::Strict(Fma) => from != Scalar::F64,
+        Family::Strict(StrictAdd | StrictSub | StrictMul | StrictDiv) => false,
+        Family::Core(op) => op == CoreOp::Mod && from.is_float(),
+        Family::Rounding(_) | Family::Library(_) => from == Scalar::F64,
+        Family::Vector(_) | Family::Intrinsic(_) | Family::Hardware(_) => false,
     }
 }
 
@@ -262,10 +365,11 @@ pub fn has_half_instruction(op: Op, to: Scalar) -> bool {
     }
 }
 
-/// Whether the printer can write this atomic as it is: as an instruction, or for floats as a loop of exchanges.
+/// Whether this atomic is worth keeping as an operation: it has an instruction, or a lowering that is better than that
+/// of a general update.
 pub fn has_atomic_instruction(op: Op, ty: Scalar, memory: &Memory) -> bool {
     match ty {
-        Scalar::I32 | Scalar::U32 => op != Op::Mul && memory.space != Space::Private,
+        Scalar::I32 | Scalar::U32 | Scalar::I64 | Scalar::U64 => op != Op::Mul && memory.space != Space::Private,
         Scalar::F32 => memory.space.is_argument(),
         _ => false,
     }

@@ -29,6 +29,7 @@ pub mod transform;
 mod tuning;
 
 pub use feature::{Feature, Features, MAX_SHARED_BYTES};
+pub use lower::{bits, retry};
 pub use options::{Bindings, Budget, Costs, Level, Options, ZeroInit};
 pub use pass::{Context, Contract, Pass};
 pub use pipeline::{Pipeline, Step};

@@ -18,6 +18,11 @@ pub struct Contract {
     pub introduces: Features,
     /// What it has work to do on. If this is not empty and the kernel has none of it, the pass is skipped.
     pub only_for: Features,
+    /// What it replaces by formulas that only approximate it. It may change no other result.
+    ///
+    /// Only library functions can be approximated. A formula is a pure function of the operands, and does not depend on
+    /// the options. The validator, the fuzzer and the prover hold it to the function's bound in `docs/support.md`.
+    pub approximates: Features,
 }
 
 /// A transformation that keeps a kernel's meaning. Most are declared with [`pass!`](crate::pass!).

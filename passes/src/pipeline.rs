@@ -83,7 +83,7 @@ impl Pipeline {
                 changed = pass.run(&kernel, context)?;
             }
 
-            let allowed = (present | contract.introduces) - contract.removes;
+            let allowed = (present | contract.introduces | Features::late()) - contract.removes;
             if let Some(after) = &changed {
                 present = Features::of(after) - native;
             }

@@ -14,6 +14,8 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&scalarize::Scalarize, O0),
     (&predicates::Predicates, O0),
     (&atomics::Atomics, O0),
+    (&wide_atomics::WideAtomics, O0),
+    (&narrow_atomics::NarrowAtomics, O0),
     (&byte_arrays::ByteArrays, O0),
     (&intrinsics::Intrinsics, O0),
     (&float_ops::FloatOps, O0),
@@ -50,11 +52,16 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&wide_ints::WideInts, O0),
     (&Simplify, O1),
     (&dead_code::DeadCode, O0),
+    (&exchange_loops::ExchangeLoops, O0),
+    (&library_functions::LibraryFunctions, O0),
+    (&strict_division::StrictDivision, O0),
+    (&double_words::DoubleWords, O0),
     (&double_results::DoubleResults, O0),
     (&swaps::Swaps, O0),
     (&signed_bits::SignedBits, O0),
     (&overflows::Overflows, O0),
     (&opposed_comparisons::OpposedComparisons, O0),
+    (&word_loads::WordLoads, O0),
 ];
 
 /// The passes that can be asked for by name. The default has the built-in ones.

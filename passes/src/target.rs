@@ -109,6 +109,12 @@ impl TargetDescription {
         if self.has(Capability::SixteenBitTypes) {
             native = native | Features::new(&[Feature::Int16, Feature::Float16, Feature::SharedHalves]);
         }
+        if self.has(Capability::FloatCompareExchange) {
+            native = native | Features::new(&[Feature::FloatCompareExchange]);
+        }
+        if self.has(Capability::Int64Atomics) {
+            native = native | Features::new(&[Feature::Int64Atomics]);
+        }
         native
     }
 }

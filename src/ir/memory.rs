@@ -45,7 +45,7 @@ pub enum Size {
 
 /// A way to bind a buffer that shows its bytes as `u32` words, whatever its elements are.
 ///
-/// An index then counts bytes, and must be a multiple of four. The buffer is padded to a whole word.
+/// An index then counts bytes, and must be a multiple of the access's size. The buffer is padded to a whole word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WordView {
@@ -97,6 +97,11 @@ impl Memory {
         if !self.space.is_argument() {
             self.host = element;
         }
+    }
+
+    /// Whether an index counts elements of one size, so that accesses at different indices never overlap.
+    pub fn counts_elements(&self) -> bool {
+        !self.mixed && self.words.is_none()
     }
 
     /// The size in bytes, if it is a constant.

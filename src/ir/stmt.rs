@@ -218,6 +218,11 @@ impl Stmt {
         self.reads().and(self.writes())
     }
 
+    /// Whether it is an access that other threads' atomics on the same element do not race with.
+    pub fn is_atomic(&self) -> bool {
+        self.updates().is_some() || matches!(self, Stmt::Load { atomic: true, .. })
+    }
+
     /// Whether its regions may run more than once. An update's does when another thread gets to the element first.
     pub fn repeats(&self) -> bool {
         matches!(self, Stmt::For(_) | Stmt::DoWhile { .. } | Stmt::Update { .. })

@@ -14,7 +14,8 @@
 //!    known size and is never written.
 //! 7. Allocations have a size. Only shared ones may compute it, and from scalar arguments alone.
 //! 8. Every variable is defined once, and used only later in the region that defines it, or inside that.
-//! 9. An access has its memory's type and dimensions, `i32` coordinates, and the same lanes throughout.
+//! 9. An access has its memory's type and dimensions, `i32` coordinates, and the same lanes throughout. A raw buffer
+//!    also takes atomics on 64-bit integers.
 //! 10. Atomics and exchanges are scalar and unpredicated, and an update is pure.
 //! 11. Conditions are `bool`, loop bounds `i32`, and regions yield what their statement expects. The body of a `do`
 //!     loop ends its yields with a scalar `bool`, and the kernel's body yields nothing.
@@ -159,16 +160,17 @@ impl Kernel {
         let memory = &self[place.memory];
         let (name, element, dimensions) = (&memory.name, memory.element, memory.space.dimensions());
         require!(place.coordinates.len() == dimensions, "`{name}` takes {dimensions} coordinate(s)");
-        require!(memory.mixed || ty.scalar == element, "type error: `{name}` holds {element}, not {}", ty.scalar);
+        let is_raw_atomic = memory.words == Some(WordView::Raw) && stmt.updates().is_some();
+        let takes_type = ty.scalar == element || (is_raw_atomic && matches!(ty.scalar, Scalar::I64 | Scalar::U64));
+        require!(memory.mixed || takes_type, "type error: `{name}` holds {element}, not {}", ty.scalar);
         for &coordinate in &place.coordinates {
             self.expect(coordinate, ty.with(Scalar::I32), "this index")?;
         }
         if let Some(predicate) = place.predicate {
             self.expect(predicate, ty.with(Scalar::Bool), "this predicate")?;
         }
-        let is_plain = matches!(stmt, Stmt::Store { .. } | Stmt::Load { atomic: false, .. });
         let is_one_element = !ty.is_vector() && place.predicate.is_none();
-        require!(is_plain || is_one_element, "an atomic access must be scalar and have no predicate");
+        require!(!stmt.is_atomic() || is_one_element, "an atomic access must be scalar and have no predicate");
         let is_constant = memory.words == Some(WordView::Constant);
         require!(!is_constant || stmt.writes().is_none(), "`{name}` is a constant buffer, which cannot be written");
         Ok(())
@@ -204,10 +206,8 @@ fn verify_view(memory: &Memory) -> Result<()> {
         require!(*space == Space::Buffer && *element == U32 && !mixed, "`{name}` cannot be seen as words");
         return Ok(());
     }
-    let is_view = matches!(
-        (host, element),
-        (Bool | U8 | U16, U32) | (I8 | I16, I32) | (F16, F32) | (I64 | U64 | F64 | F32, U32) | (F64, U64)
-    );
+    let is_view =
+        matches!((host, element), (Bool | U8 | U16, U32) | (I8 | I16, I32) | (F16, F32) | (I64 | U64 | F64 | F32, U32));
     let has_view = is_view && space.is_argument() && !mixed;
     require!(host == element || has_view, "`{name}` cannot hold {host} and be accessed as {element}");
     if let Space::Texture(dimensions) = space {

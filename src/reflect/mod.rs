@@ -4,7 +4,7 @@ mod views;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use sylvite_ir::{Extent, GridLoop, Kernel, Memory, Param, Scalar, Size, Space};
+use sylvite_ir::{Extent, GridLoop, Kernel, Memory, Param, Size, Space, Uniform};
 use sylvite_passes::Options;
 
 use crate::runtime_limits::allocated_bytes;
@@ -100,74 +100,68 @@ impl Reflection {
 
 impl KernelInfo {
     pub(crate) fn of(lowered: &Kernel, options: &Options) -> KernelInfo {
-        let formula = |each: &GridLoop| match &each.extent {
-            Extent::Launch(formula) => formula.clone(),
-            _ => each.fixed().unwrap_or(1).to_string(),
-        };
-        let shared = lowered.memories().map(|(_, memory)| memory).filter(|memory| memory.space == Space::Shared);
-        let dynamic = shared.clone().find(|memory| matches!(memory.size, Size::Dynamic(_)));
-        let mut info = KernelInfo {
+        let memories = lowered.memories().map(|(_, memory)| memory);
+        let shared: Vec<&Memory> = memories.filter(|memory| memory.space == Space::Shared).collect();
+        let dynamic = shared.iter().find(|memory| matches!(memory.size, Size::Dynamic(_)));
+        let constants = constants(lowered);
+        KernelInfo {
             entry: lowered.name.clone(),
             threads: lowered.grid.threads.each_ref().map(GridLoop::fixed),
             thread_formulas: lowered.grid.threads.each_ref().map(formula),
             block_formulas: lowered.grid.blocks.each_ref().map(formula),
-            shared_bytes: shared.map(allocated_bytes).sum(),
+            shared_bytes: shared.iter().map(|memory| allocated_bytes(memory)).sum(),
             shared_words_formula: dynamic.map(|memory| lowered.length_formula(memory)),
-            buffers: Vec::new(),
-            constants: Vec::new(),
-            constant_bytes: 0,
-        };
-        info.bind_arguments(lowered, options);
-        info
-    }
-
-    fn bind_arguments(&mut self, kernel: &Kernel, options: &Options) {
-        let read = kernel.read_memories();
-        let written = kernel.written_memories();
-        let views = views::choose(kernel, options, &written);
-        let mut next_register = FxHashMap::from_iter([('b', 1)]);
-        for (argument, &param) in kernel.params.iter().enumerate() {
-            let name = kernel.param_name(param).to_string();
-            match param {
-                Param::Uniform(id) => {
-                    let (ty, bytes) = (kernel[id].host.to_string(), kernel[id].host.bytes().max(4));
-                    let offset = self.constant_bytes.next_multiple_of(bytes);
-                    self.constant_bytes = offset + bytes;
-                    self.constants.push(ConstantInfo { name, argument, ty, offset, bytes });
-                }
-                Param::Memory(id) => {
-                    let (memory, read, write) = (&kernel[id], read.contains(&id), written.contains(&id));
-                    let (view, class) = views[&id];
-                    let number = next_register.entry(class).or_insert(0);
-                    let (register, format) = (format!("{class}{number}"), format_of(memory).into());
-                    *number += 1;
-                    let (ty, dimensions) = (memory.host.to_string(), memory.space.dimensions());
-                    self.buffers.push(BufferInfo {
-                        name,
-                        argument,
-                        register,
-                        view,
-                        format,
-                        ty,
-                        dimensions,
-                        read,
-                        write,
-                    });
-                }
-            }
+            buffers: buffers(lowered, options),
+            constant_bytes: constants.last().map_or(0, |last| last.offset + last.bytes),
+            constants,
         }
     }
 }
 
-fn format_of(memory: &Memory) -> &'static str {
-    match memory.host {
-        Scalar::Bool | Scalar::U8 => "R8_UINT",
-        Scalar::I8 => "R8_SINT",
-        Scalar::U16 => "R16_UINT",
-        Scalar::I16 => "R16_SINT",
-        Scalar::F16 => "R16_FLOAT",
-        Scalar::I32 if memory.element == Scalar::I32 => "R32_SINT",
-        Scalar::F32 if memory.element == Scalar::F32 => "R32_FLOAT",
-        _ => "R32_UINT",
+fn formula(grid_loop: &GridLoop) -> String {
+    match &grid_loop.extent {
+        Extent::Launch(formula) => formula.clone(),
+        _ => grid_loop.fixed().unwrap_or(1).to_string(),
     }
+}
+
+/// The scalars lie in argument order, each aligned to its size.
+fn constants(kernel: &Kernel) -> Vec<ConstantInfo> {
+    let (mut constants, mut end) = (Vec::new(), 0u32);
+    for (argument, &param) in kernel.params.iter().enumerate() {
+        let Param::Uniform(id) = param else { continue };
+        let Uniform { name, host, .. } = &kernel[id];
+        let bytes = host.bytes().max(4);
+        let offset = end.next_multiple_of(bytes);
+        end = offset + bytes;
+        constants.push(ConstantInfo { name: name.clone(), argument, ty: host.to_string(), offset, bytes });
+    }
+    constants
+}
+
+/// The registers of each class are given out in argument order. `b0` holds the scalars.
+fn buffers(kernel: &Kernel, options: &Options) -> Vec<BufferInfo> {
+    let (read, written) = (kernel.read_memories(), kernel.written_memories());
+    let mut next_registers = FxHashMap::from_iter([('b', 1)]);
+    let mut buffers = Vec::new();
+    for (argument, &param) in kernel.params.iter().enumerate() {
+        let Param::Memory(id) = param else { continue };
+        let memory = &kernel[id];
+        let view = View::of(memory, options);
+        let class = view.register_class(written.contains(&id), options);
+        let number = next_registers.entry(class).or_insert(0);
+        buffers.push(BufferInfo {
+            name: memory.name.clone(),
+            argument,
+            register: format!("{class}{number}"),
+            view,
+            format: view.format(memory).into(),
+            ty: memory.host.to_string(),
+            dimensions: memory.space.dimensions(),
+            read: read.contains(&id),
+            write: written.contains(&id),
+        });
+        *number += 1;
+    }
+    buffers
 }

@@ -1,13 +1,8 @@
-//! Choosing how each buffer is bound.
+//! How each buffer is bound.
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
-use sylvite_ir::{Kernel, MemoryId, Space};
-use sylvite_passes::{Bindings, Options, analysis};
-
-/// What a kernel's constant buffers may hold together, and how many there are besides `b0`.
-const CONSTANT_BYTES: u64 = 64 << 10;
-const CONSTANT_REGISTERS: usize = 13;
+use sylvite_ir::{Memory, Scalar, Space, WordView};
+use sylvite_passes::{Bindings, Options};
 
 /// How a buffer is bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,52 +21,40 @@ pub enum View {
     Constant,
 }
 
-/// Each buffer's or texture's view, and the letter of its register.
-pub fn choose(kernel: &Kernel, options: &Options, written: &FxHashSet<MemoryId>) -> FxHashMap<MemoryId, (View, char)> {
-    let native = options.bindings == Bindings::Native;
-    // A buffer that may overlap a written one must be read through a writable view too.
-    let read_only = native && !options.may_alias;
-    let (constant, dense) =
-        if read_only { (constant_buffers(kernel), read_densely(kernel)) } else { Default::default() };
-    let arguments = kernel.memories().filter(|(_, memory)| memory.space.is_argument());
-    let views = arguments.map(|(id, memory)| {
-        let class = if read_only && !written.contains(&id) { 't' } else { 'u' };
-        let view = match memory.space {
-            Space::Texture(_) => (View::Texture, 'u'),
-            _ if constant.contains(&id) => (View::Constant, 'b'),
-            _ if dense.contains(&id) => (View::Raw, 't'),
-            _ if native && memory.host.bits() >= 32 => (View::Structured, class),
-            _ => (View::Typed, class),
-        };
-        (id, view)
-    });
-    views.collect()
-}
-
-/// The buffers that wide loads pay for. A typed view unpacks narrow elements for nothing, so those need more: a third of
-/// their loads in groups of three or more.
-fn read_densely(kernel: &Kernel) -> Vec<MemoryId> {
-    let mut balance: FxHashMap<MemoryId, i64> = FxHashMap::default();
-    let is_narrow = |memory: MemoryId| kernel[memory].host.bits() < 32;
-    for group in analysis::dense_loads(kernel).iter().filter(|it| it.loads.len() >= 3 || !is_narrow(it.memory)) {
-        *balance.entry(group.memory).or_default() += 3 * group.loads.len() as i64;
+impl View {
+    pub(super) fn of(memory: &Memory, options: &Options) -> View {
+        match (memory.space, memory.words) {
+            (Space::Texture(_), _) => View::Texture,
+            (_, Some(WordView::Constant)) => View::Constant,
+            (_, Some(_)) => View::Raw,
+            _ if options.bindings == Bindings::Native && memory.host.bits() >= 32 => View::Structured,
+            _ => View::Typed,
+        }
     }
-    for memory in kernel.stmts().filter_map(|(_, stmt)| stmt.reads()).filter(|&memory| is_narrow(memory)) {
-        balance.entry(memory).and_modify(|balance| *balance -= 1);
-    }
-    balance.into_iter().filter(|&(_, balance)| balance >= 0).map(|(memory, _)| memory).collect()
-}
 
-/// The buffers of known size that a whole block reads in step, smallest first, as many as fit.
-fn constant_buffers(kernel: &Kernel) -> Vec<MemoryId> {
-    let varying = analysis::varying_memories(kernel);
-    let buffers = kernel.memories().filter(|(id, memory)| memory.space == Space::Buffer && !varying.contains(id));
-    let mut sized: Vec<_> =
-        buffers.filter_map(|(id, memory)| Some((memory.fixed_bytes()?.next_multiple_of(16), id))).collect();
-    sized.sort();
-    let totals = sized.into_iter().scan(0, |total, (bytes, id)| {
-        *total += bytes;
-        (*total <= CONSTANT_BYTES).then_some(id)
-    });
-    totals.take(CONSTANT_REGISTERS).collect()
+    /// The letter of the register that such a view goes in.
+    pub(super) fn register_class(self, is_written: bool, options: &Options) -> char {
+        // A buffer that may overlap a written one must be read through a writable view too.
+        let is_read_only = options.bindings == Bindings::Native && !options.may_alias && !is_written;
+        match self {
+            View::Constant => 'b',
+            View::Typed | View::Structured | View::Raw if is_read_only => 't',
+            View::Typed | View::Structured | View::Raw | View::Texture => 'u',
+        }
+    }
+
+    /// The `DXGI_FORMAT`. A view that has none is given that of the host's elements.
+    pub(super) fn format(self, memory: &Memory) -> &'static str {
+        let is_seen_as_bits = matches!(self, View::Typed | View::Texture) && memory.element == Scalar::U32;
+        match memory.host {
+            Scalar::Bool | Scalar::U8 => "R8_UINT",
+            Scalar::I8 => "R8_SINT",
+            Scalar::U16 => "R16_UINT",
+            Scalar::I16 => "R16_SINT",
+            Scalar::F16 => "R16_FLOAT",
+            Scalar::I32 => "R32_SINT",
+            Scalar::F32 if !is_seen_as_bits => "R32_FLOAT",
+            _ => "R32_UINT",
+        }
+    }
 }

@@ -109,10 +109,13 @@ impl<'k> Aliasing<'k> {
     }
 
     /// The element at a place. `None` unless the place is certainly one whole element of an array: not for vectors,
-    /// predicates, several coordinates, or an index that counts in the units of the access.
+    /// predicates, several coordinates, or an index that does not count whole elements.
     pub fn address(&self, place: &Place) -> Option<Address> {
         let &[index] = &place.coordinates[..] else { return None };
-        if self.kernel[place.memory].mixed || place.predicate.is_some() || self.kernel.ty(index).is_vector() {
+        if !self.kernel[place.memory].counts_elements()
+            || place.predicate.is_some()
+            || self.kernel.ty(index).is_vector()
+        {
             return None;
         }
         Some(Address { memory: place.memory, index: self.forms.get(index).clone() })

@@ -190,7 +190,11 @@ impl Facts {
                 (Node::Op(op, operands), _) => Facts::of_operation(kernel, value, *op, operands, known),
                 (_, Some((Stmt::Load { place, .. }, _))) => {
                     let memory = &kernel[place.memory];
-                    if memory.mixed || memory.host.bits() >= any.ty.bits() { any } else { of_type(memory.host) }
+                    if !memory.counts_elements() || memory.host.bits() >= any.ty.bits() {
+                        any
+                    } else {
+                        of_type(memory.host)
+                    }
                 }
                 (_, Some((Stmt::If { then, otherwise, .. }, at))) => {
                     known[then.yields[at]].join(known[otherwise.yields[at]])

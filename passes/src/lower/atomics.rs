@@ -1,16 +1,17 @@
-use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{
-    Error, Expr, Kernel, Memory, Op, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap,
-};
+use std::collections::BTreeMap;
 
+use sylvite_ir::{Expr, Kernel, MemoryId, Op, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap};
+
+use super::retry::{bind_previous, next_value};
 use crate::feature::has_atomic_instruction;
-use crate::{Bindings, Context, Options, pass};
+use crate::{Context, Options, pass};
 
 pass! {
     /// Gives each atomic the cheapest form that the hardware has.
     ///
-    /// An update that is a chain of one operation becomes that operation's instruction. Any other stays an update, which
-    /// is printed as a compare-exchange loop. On private memory, atomics are plain loads and stores.
+    /// An update that is a chain of one operation becomes that operation's instruction, and one that ignores the old
+    /// value becomes an exchange. Any other stays an update, for `exchange-loops`. On private memory, atomics are plain
+    /// loads and stores.
     ///
     /// ```text
     /// atomic counts[i] with old { yield (a + old) - b }
@@ -20,64 +21,47 @@ pass! {
     /// atomic add(counts[i], a - b)
     /// ```
     pub struct Atomics = "atomics", run,
-    removes: [IrregularAtomics], introduces: [BoolArithmetic]
+    removes: [IrregularAtomics], introduces: [BoolArithmetic, Int8, Int16, Int64]
 }
 
-fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
     if kernel.updated_memories().is_empty() {
         return Ok(None);
     }
-    // An update's variable is the innermost that its new value can depend on, so one table serves for them all.
-    let mut from_old = kernel.value_map(false);
+    kernel.rewrite(&Selection { depends_on_old: depends_on_old(kernel) }).map(Some)
+}
+
+/// Whether each value is computed from the variable of an update. That variable is the innermost that an update's new
+/// value can depend on, so one table serves for them all.
+fn depends_on_old(kernel: &Kernel) -> ValueMap<bool> {
+    let mut depends = kernel.value_map(false);
     for (_, stmt) in kernel.stmts() {
-        if let Stmt::Update { old, .. } = stmt {
-            from_old[*old] = true;
+        if let Stmt::Update { old, .. } = *stmt {
+            depends[old] = true;
         }
     }
-    let from_old = kernel.derive(|value, known| from_old[value] || kernel[value].operands().iter().any(|&v| known[v]));
-    let mut selection = Selection { from_old, options: context.options(), contested: FxHashSet::default() };
-    let selected = kernel.rewrite(&selection)?;
-    selection.contested = contested_floats(&selected);
-    if selection.contested.is_empty() { Ok(Some(selected)) } else { kernel.rewrite(&selection).map(Some) }
-}
-
-/// The names of the float buffers that meet more than one kind of atomic access. An exchange leaves its operation's
-/// identity in the element for a moment, which only another of the same operation can put up with.
-fn contested_floats(kernel: &Kernel) -> FxHashSet<String> {
-    let (mut kinds, mut contested) = (FxHashMap::default(), FxHashSet::default());
-    for (_, stmt) in kernel.stmts() {
-        let (memory, kind) = match stmt {
-            Stmt::Atomic { place, op, .. } => (&kernel[place.memory], Some(*op)),
-            Stmt::Update { place, .. } | Stmt::Load { place, atomic: true, .. } => (&kernel[place.memory], None),
-            _ => continue,
-        };
-        if memory.element == Scalar::F32 && *kinds.entry(&memory.name).or_insert(kind) != kind {
-            contested.insert(memory.name.clone());
-        }
+    for value in kernel.values() {
+        depends[value] |= kernel[value].operands().iter().any(|&operand| depends[operand]);
     }
-    contested
+    depends
 }
 
-/// The error for an atomic on elements that are not whole words.
-pub fn unsupported(memory: &Memory) -> Error {
-    Error::new(format!("Direct3D has no atomics on `{}`, whose elements are {}", memory.name, memory.host))
-        .with_help("accumulate in a Func of 32-bit elements, or use rfactor instead of atomic")
+struct Selection {
+    depends_on_old: ValueMap<bool>,
 }
 
-struct Selection<'o> {
-    from_old: ValueMap<bool>,
-    options: &'o Options,
-    contested: FxHashSet<String>,
-}
-
-impl Selection<'_> {
+impl Selection {
     /// The operation and operand that make `new` from `old`, if `new` is a chain of one operation with `old` once in it.
-    fn as_instruction<'b>(&self, rewriter: &Rewriter<'b>, old: Value, mut new: Value) -> Option<(Op, Expr<'b>)> {
-        let mut found: Option<(Op, Expr)> = None;
-        while new != old {
-            let (op, &[left, right]) = rewriter.old.op(new)? else { return None };
-            let (inner, other) = if self.from_old[left] { (left, right) } else { (right, left) };
-            let operand = Some(other).filter(|&other| !self.from_old[other]).map(|other| rewriter.value(other))?;
+    fn as_instruction<'b>(&self, rewriter: &Rewriter<'b>, old: Value, new: Value) -> Option<(Op, Expr<'b>)> {
+        let mut instruction: Option<(Op, Expr)> = None;
+        let mut link = new;
+        while link != old {
+            let (op, &[left, right]) = rewriter.old.op(link)? else { return None };
+            let (inner, other) = if self.depends_on_old[left] { (left, right) } else { (right, left) };
+            if self.depends_on_old[other] {
+                return None;
+            }
+            let operand = rewriter.value(other);
             let (op, operand) = match op {
                 Op::Sub | Op::StrictSub if inner == left && operand.scalar().is_float() => (Op::Add, operand * -1),
                 Op::Sub if inner == left => (Op::Add, -operand),
@@ -86,65 +70,111 @@ impl Selection<'_> {
                 Op::Add | Op::Mul | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor => (op, operand),
                 _ => return None,
             };
-            found = match found {
+            instruction = match instruction {
                 None => Some((op, operand)),
-                Some((outer, rest)) if outer == op => Some((op, operand.binary(op, rest))),
+                Some((outer_op, outer_operand)) if outer_op == op => Some((op, operand.binary(op, outer_operand))),
                 Some(_) => return None,
             };
-            new = inner;
+            link = inner;
         }
-        found
+        instruction
     }
+}
 
-    /// Refuses a compare-exchange loop that the hardware cannot run.
-    fn check_loop(&self, memory: &Memory, ty: Scalar) -> Result<()> {
-        let (name, is_argument) = (&memory.name, memory.space.is_argument());
-        let raw_words = self.options.bindings == Bindings::Native && memory.space == Space::Buffer;
-        if ty.bits() > 32 || (is_argument && (memory.host.bits() != 32 || memory.mixed)) {
-            Err(unsupported(memory))
-        } else if is_argument && ty == Scalar::F32 && self.options.shader_model < 66 && !raw_words {
-            Err(Error::new(format!("this atomic update of the float buffer `{name}` needs a compare-exchange"))
-                .with_help(
-                    "give the buffer only sums, products, minima or maxima, or target hlsl_sm66, or use rfactor",
-                ))
-        } else {
-            Ok(())
+impl Rewrite for Selection {
+    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
+        let (b, stmt) = (rewriter.new, &rewriter.old[id]);
+        let (Some(memory), Some(place), Some(accessed)) = (stmt.updates(), stmt.place(), stmt.accessed()) else {
+            return rewriter.copy(id);
+        };
+        let (memory, ty) = (&rewriter.old[memory], rewriter.old.ty(accessed).scalar);
+        let place = rewriter.place(place);
+        if memory.space == Space::Private {
+            let current = b.load(place.clone(), ty);
+            b.store(place, next_value(rewriter, stmt, current));
+            return bind_previous(rewriter, stmt, current);
+        }
+        let instruction = match *stmt {
+            Stmt::Update { ref body, .. } if !self.depends_on_old[body.yields[0]] => {
+                b.exchange(place, rewriter.value(body.yields[0]));
+                return;
+            }
+            Stmt::Atomic { op, value, .. } => Some((op, rewriter.value(value))),
+            Stmt::Update { old, ref body, .. } => self.as_instruction(rewriter, old, body.yields[0]),
+            _ => return rewriter.copy(id),
+        };
+        match instruction {
+            Some((op, operand)) if has_atomic_instruction(op, ty, memory) => b.atomic(op, place, operand),
+            _ => {
+                let current = b.var(ty);
+                b.update(place, current, next_value(rewriter, stmt, current));
+            }
         }
     }
 }
 
-impl Rewrite for Selection<'_> {
-    fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
-        let (b, stmt) = (rewriter.new, &rewriter.old[id]);
-        let (place, instruction, ty) = match *stmt {
-            Stmt::Atomic { ref place, op, value } => (place, Some((op, rewriter.value(value))), rewriter.old.ty(value)),
-            Stmt::Update { ref place, old, ref body } => {
-                (place, self.as_instruction(rewriter, old, body.yields[0]), rewriter.old.ty(old))
-            }
-            _ => return rewriter.copy(id),
-        };
-        let (memory, place, ty) = (&rewriter.old[place.memory], rewriter.place(place), ty.scalar);
-        let new_value = |current| match *stmt {
-            Stmt::Update { old, ref body, .. } => {
-                rewriter.bind(old, current);
-                rewriter.value(body.yields[0])
-            }
-            _ => instruction.map_or(current, |(op, operand)| Expr::binary(current, op, operand)),
-        };
-        if memory.space == Space::Private {
-            return b.store(place.clone(), new_value(b.load(place, ty)));
-        }
-        match instruction.filter(|_| !self.contested.contains(&memory.name)) {
-            Some((op, operand))
-                if has_atomic_instruction(op, ty, memory) && (memory.host == ty || memory.space == Space::Shared) =>
-            {
-                b.atomic(op, place, operand);
-            }
-            _ => {
-                self.check_loop(memory, ty).unwrap_or_else(|error| b.fail(error));
-                let current = b.var(ty);
-                b.update(place, current, new_value(current));
-            }
+/// The values that a memory's atomics store, if all are plain exchanges whose results nothing uses.
+pub(super) fn only_overwritten_with(kernel: &Kernel, memory: MemoryId) -> Option<Vec<Value>> {
+    let (use_counts, mut values) = (kernel.use_counts(), Vec::new());
+    for (_, stmt) in kernel.stmts().filter(|(_, stmt)| stmt.is_atomic() && stmt.reads() == Some(memory)) {
+        match *stmt {
+            Stmt::Exchange { result, expected: None, value, .. } if use_counts[result] == 0 => values.push(value),
+            _ => return None,
         }
     }
+    Some(values)
+}
+
+/// What the atomic accesses to a memory do.
+///
+/// Some lowerings leave an element in a passing state that only another instance of the same operation can put up with.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AtomicKind {
+    /// All are `atomic op(...)` with this operation.
+    Only(Op),
+    General,
+}
+
+impl AtomicKind {
+    fn of(stmt: &Stmt) -> AtomicKind {
+        match *stmt {
+            Stmt::Atomic { op, .. } => AtomicKind::Only(op),
+            _ => AtomicKind::General,
+        }
+    }
+
+    fn join(self, other: AtomicKind) -> AtomicKind {
+        if self == other { self } else { AtomicKind::General }
+    }
+}
+
+/// The memories that are changed atomically at a type which `is_wanted` accepts, each with the kind of its atomic
+/// accesses at such types. Arguments that may overlap one of them are listed too, and all of those get one kind.
+pub(super) fn atomic_kinds(
+    kernel: &Kernel,
+    options: &Options,
+    is_wanted: impl Fn(Scalar) -> bool,
+) -> BTreeMap<MemoryId, AtomicKind> {
+    let mut kinds: BTreeMap<MemoryId, AtomicKind> = BTreeMap::new();
+    let mut updated = Vec::new();
+    for (_, stmt) in kernel.stmts() {
+        let (Some(place), Some(accessed)) = (stmt.place(), stmt.accessed()) else { continue };
+        if stmt.is_atomic() && is_wanted(kernel.ty(accessed).scalar) {
+            let kind = kinds.entry(place.memory).or_insert(AtomicKind::of(stmt));
+            *kind = kind.join(AtomicKind::of(stmt));
+            updated.extend(stmt.updates().filter(|memory| !updated.contains(memory)));
+        }
+    }
+    let may_overlap = |a: MemoryId, b: MemoryId| {
+        let are_alike = kernel[a].space == kernel[b].space && kernel[a].host == kernel[b].host;
+        a == b || (options.may_alias && kernel[a].space.is_argument() && are_alike)
+    };
+    let mut joined = BTreeMap::new();
+    for (&memory, &own_kind) in &kinds {
+        if updated.iter().any(|&other| may_overlap(memory, other)) {
+            let overlapping = kinds.iter().filter(|&(&other, _)| may_overlap(memory, other));
+            joined.insert(memory, overlapping.fold(own_kind, |kind, (_, &other_kind)| kind.join(other_kind)));
+        }
+    }
+    joined
 }

@@ -1,4 +1,4 @@
-//! Small formulas that several lowerings share.
+//! Small formulas on the bits of values, which several lowerings share.
 
 use sylvite_ir::{Builder, Expr, Place, Scalar};
 
@@ -15,24 +15,36 @@ pub fn from_bits(bits: Expr, ty: Scalar) -> Expr {
 
 /// The bits of `parts`, lowest first, side by side in a value of type `ty`.
 pub fn join<'b>(parts: &[Expr<'b>], ty: Scalar) -> Expr<'b> {
-    let width = 8 * parts[0].scalar().bytes();
-    let placed = |position: usize| to_bits(parts[position]).cast(ty.unsigned()) << (position as u32 * width);
-    from_bits((1..parts.len()).fold(placed(0), |whole, position| whole | placed(position)), ty)
+    let part_bits = 8 * parts[0].scalar().bytes();
+    let mut whole = to_bits(parts[0]).cast(ty.unsigned());
+    for (&part, position) in parts[1..].iter().zip(1u32..) {
+        whole = whole | (to_bits(part).cast(ty.unsigned()) << (position * part_bits));
+    }
+    from_bits(whole, ty)
 }
 
 /// The bits of a value cut into values of type `ty`, lowest first.
 pub fn split(whole: Expr, ty: Scalar) -> impl Iterator<Item = Expr> {
-    (0..whole.scalar().bytes() / ty.bytes())
-        .map(move |position| from_bits(to_bits(whole) >> (position * 8 * ty.bytes()), ty))
+    let (count, part_bits) = (whole.scalar().bytes() / ty.bytes(), 8 * ty.bytes());
+    (0..count).map(move |position| from_bits(to_bits(whole) >> (position * part_bits), ty))
+}
+
+/// The low and the high word of a 64-bit value.
+pub fn words(whole: Expr<'_>) -> [Expr<'_>; 2] {
+    [0, 32].map(|shift| (to_bits(whole) >> shift).cast(Scalar::U32))
+}
+
+/// A place in the same array, and under the same predicate, at another index.
+pub fn with_index(place: &Place, index: Expr) -> Place {
+    let mut moved = place.clone();
+    moved.coordinates[0] = index.value();
+    moved
 }
 
 /// The places of the `count` smaller elements that one element has become.
 pub fn subdivide(b: &Builder, place: &Place, count: u32) -> impl Iterator<Item = Place> {
-    (0..count).map(move |position| {
-        let mut part = place.clone();
-        part.coordinates[0] = (b.expr(place.index()) * count + position).value();
-        part
-    })
+    let first = b.expr(place.index()) * count;
+    (0..count).map(move |position| with_index(place, first + position))
 }
 
 /// All ones if a signed integer is negative, otherwise zero.

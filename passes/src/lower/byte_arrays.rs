@@ -1,4 +1,4 @@
-use sylvite_ir::{Error, Kernel, MemoryId, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId};
+use sylvite_ir::{Error, Expr, Kernel, MemoryId, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId};
 
 use super::bits;
 use crate::{Context, pass};
@@ -17,7 +17,7 @@ pass! {
     /// let v = u16(heap[i * 2]) | (u16(heap[i * 2 + 1]) << 8)
     /// ```
     pub struct ByteArrays = "byte-arrays", run,
-    after: [Vectors], removes: [MixedArrays], only_for: [MixedArrays], introduces: [Int8, Int16, Int64, BoolArithmetic]
+    after: [Vectors, WideAtomics, NarrowAtomics], removes: [MixedArrays], only_for: [MixedArrays], introduces: [Int8, Int16, Int64, BoolArithmetic]
 }
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
@@ -37,27 +37,25 @@ impl Rewrite for ByteArrays {
 
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let (old, b) = (rewriter.old, rewriter.new);
-        let split = old[id].place().filter(|place| is_split(old, place.memory));
-        let (Some(place), Some(value)) = (split, old[id].accessed()) else { return rewriter.copy(id) };
-        let (place, ty) = (rewriter.place(place), old.ty(value).scalar);
-        let places = bits::subdivide(b, &place, ty.bytes());
         match old[id] {
-            Stmt::Load { .. } => {
-                let bytes: Vec<_> = places.map(|place| b.load(place, Scalar::U8)).collect();
-                rewriter.bind(value, bits::join(&bytes, ty));
+            Stmt::Load { result, ref place, .. } if is_split(old, place.memory) => {
+                let (place, ty) = (rewriter.place(place), old.ty(result).scalar);
+                let bytes: Vec<Expr> =
+                    bits::subdivide(b, &place, ty.bytes()).map(|byte| b.load(byte, Scalar::U8)).collect();
+                rewriter.bind(result, bits::join(&bytes, ty));
             }
-            Stmt::Store { .. } => {
-                places
-                    .zip(bits::split(rewriter.value(value), Scalar::U8))
-                    .for_each(|(place, byte)| b.store(place, byte));
+            Stmt::Store { ref place, value } if is_split(old, place.memory) => {
+                let (place, value) = (rewriter.place(place), rewriter.value(value));
+                let places = bits::subdivide(b, &place, value.scalar().bytes());
+                for (place, byte) in places.zip(bits::split(value, Scalar::U8)) {
+                    b.store(place, byte);
+                }
             }
-            _ => b.fail(
-                Error::new(format!(
-                    "`{}` holds mixed types, so it cannot be updated atomically",
-                    old[place.memory].name
-                ))
-                .with_help("give the Func its own buffer with compute_root"),
-            ),
+            _ if old[id].updates().is_some_and(|memory| is_split(old, memory)) => {
+                let error = Error::new("an atomic on a private array of mixed types cannot be split into bytes");
+                b.fail(error.with_help("run `atomics` first"));
+            }
+            _ => rewriter.copy(id),
         }
     }
 }

@@ -1,5 +1,6 @@
 use sylvite_ir::{
-    Error, Expr, Kernel, Memory, Node, Op, Param, Result, Rewrite, Rewriter, Scalar, Stmt, StmtId, Value,
+    Builder, Error, Expr, Kernel, Memory, Node, Op, Param, Place, Result, Rewrite, Rewriter, Scalar, Stmt, StmtId,
+    Value,
 };
 
 use super::bits;
@@ -19,7 +20,7 @@ pass! {
     /// kernel k(data: buffer<u8 as u32>) { data[0] = u32(u8(data[1]) + 1) }
     /// ```
     pub struct Views = "views", run,
-    after: [Vectors, MixedArrays], removes: [HostTypes], only_for: [HostTypes], introduces: [Int16, BoolArithmetic]
+    after: [Vectors, MixedArrays, WideAtomics, NarrowAtomics], removes: [HostTypes], only_for: [HostTypes], introduces: [Int16, BoolArithmetic]
 }
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
@@ -71,26 +72,38 @@ impl Rewrite for Views {
 
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let (old, b) = (rewriter.old, rewriter.new);
-        let viewed = old[id].place().filter(|place| needs_view(&old[place.memory]));
-        let (Some(place), Some(value)) = (viewed, old[id].accessed()) else { return rewriter.copy(id) };
-        let (place, ty) = (rewriter.place(place), old.ty(value).scalar);
-        let register = register_type(ty);
         match old[id] {
-            Stmt::Load { .. } if ty.bits() == 64 => {
-                let words: Vec<_> = bits::subdivide(b, &place, 2).map(|word| b.load(word, register)).collect();
-                rewriter.bind(value, bits::join(&words, ty));
+            Stmt::Load { result, ref place, .. } if needs_view(&old[place.memory]) => {
+                let name = old.name_of(result).unwrap_or_default();
+                rewriter.bind(result, load(b, rewriter.place(place), old.ty(result).scalar, name));
             }
-            Stmt::Load { .. } => {
-                let loaded = b.load(place, register).named(old.name_of(value).unwrap_or_default());
-                let loaded = if ty == Scalar::F16 { loaded.unary(Op::PackHalf) } else { loaded };
-                rewriter.bind(value, if ty == Scalar::Bool { loaded.ne(0) } else { bits::from_bits(loaded, ty) });
+            Stmt::Store { ref place, value } if needs_view(&old[place.memory]) => {
+                store(rewriter.place(place), rewriter.value(value));
             }
-            Stmt::Store { .. } if ty.bits() == 64 => {
-                let words = bits::split(rewriter.value(value), register);
-                bits::subdivide(b, &place, 2).zip(words).for_each(|(place, word)| b.store(place, word));
-            }
-            Stmt::Store { .. } => b.store(place, rewriter.value(value).cast(register)),
-            _ => b.fail(super::atomics::unsupported(&old[place.memory])),
+            _ => rewriter.copy(id),
         }
+    }
+}
+
+fn load<'b>(b: &'b Builder, place: Place, ty: Scalar, name: &str) -> Expr<'b> {
+    if ty.bits() == 64 {
+        let words: Vec<Expr> = bits::subdivide(b, &place, 2).map(|word| b.load(word, Scalar::U32)).collect();
+        return bits::join(&words, ty);
+    }
+    let widened = b.load(place, register_type(ty)).named(name);
+    match ty {
+        Scalar::Bool => widened.ne(0),
+        Scalar::F16 => bits::from_bits(widened.unary(Op::PackHalf), ty),
+        _ => bits::from_bits(widened, ty),
+    }
+}
+
+fn store(place: Place, value: Expr) {
+    let (b, ty) = (value.builder(), value.scalar());
+    if ty.bits() < 64 {
+        return b.store(place, value.cast(register_type(ty)));
+    }
+    for (word, bits) in bits::subdivide(b, &place, 2).zip(bits::words(value)) {
+        b.store(word, bits);
     }
 }

@@ -21,7 +21,8 @@ pass! {
     /// out[0] = select(a + b < a, 1u32, 0u32)
     /// ```
     pub struct WideInts = "wide-ints", run,
-    after: [Vectors, Intrinsics, HostTypes, SharedLayout, BoolArithmetic, Division, WideDivision, WideConversions],
+    after: [Vectors, Intrinsics, HostTypes, SharedLayout, BoolArithmetic, Division, WideDivision, WideConversions,
+            Int64Atomics],
     removes: [Int64], only_for: [Int64]
 }
 
@@ -156,18 +157,23 @@ impl Rewrite for WideInts {
 
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let (old, b) = (rewriter.old, rewriter.new);
-        let wide = old[id].accessed().filter(|&value| is_wide(old.ty(value).scalar));
-        let (Some(place), Some(value)) = (old[id].place(), wide) else { return rewriter.copy(id) };
-        let place = rewriter.place(place);
-        let words = bits::subdivide(b, &place, 2);
         match old[id] {
-            Stmt::Load { .. } => {
-                rewriter.bind(value, b.op(Op::Concat, &words.map(|word| b.load(word, U32)).collect::<Vec<_>>()))
+            Stmt::Load { result, ref place, .. } if is_wide(old.ty(result).scalar) => {
+                let place = rewriter.place(place);
+                let words: Vec<Expr> = bits::subdivide(b, &place, 2).map(|word| b.load(word, U32)).collect();
+                rewriter.bind(result, b.op(Op::Concat, &words));
             }
-            Stmt::Store { .. } => {
-                words.zip(0..).for_each(|(word, lane)| b.store(word, rewriter.value(value).lane(lane)))
+            Stmt::Store { ref place, value } if is_wide(old.ty(value).scalar) => {
+                let (place, pair) = (rewriter.place(place), rewriter.value(value));
+                for (word, lane) in bits::subdivide(b, &place, 2).zip(0..) {
+                    b.store(word, pair.lane(lane));
+                }
             }
-            _ => b.fail(super::atomics::unsupported(&old[place.memory])),
+            _ if old[id].accessed().is_some_and(|value| is_wide(old.ty(value).scalar)) => {
+                let error = Error::new("an atomic on a private array of 64-bit integers cannot be split into words");
+                b.fail(error.with_help("run `atomics` first"));
+            }
+            _ => rewriter.copy(id),
         }
     }
 }

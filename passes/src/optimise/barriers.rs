@@ -117,7 +117,7 @@ fn index_ranges(kernel: &Kernel, aliasing: &Aliasing) -> FxHashMap<StmtId, Index
                 continue;
             }
             let mut range = IndexRange::ANY;
-            if aliasing.class_of(memory).is_one_memory() && !kernel[memory].mixed {
+            if aliasing.class_of(memory).is_one_memory() && kernel[memory].counts_elements() {
                 let index = facts_here.get_or_insert_with(|| facts.at(access.stmt)).facts(access.place.index());
                 range = IndexRange { lowest: index.lowest(), highest: index.highest() };
             }

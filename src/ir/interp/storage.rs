@@ -6,7 +6,7 @@ use crate::{Const, Memory, Op, Scalar, Space, eval};
 
 /// The type that an access of type `accessed` has in memory.
 pub fn stored_type(memory: &Memory, accessed: Scalar) -> Scalar {
-    let is_typed_view = !memory.mixed && memory.words.is_none() && memory.host.bits() < accessed.bits();
+    let is_typed_view = memory.counts_elements() && memory.host.bits() < accessed.bits();
     if is_typed_view { memory.host } else { accessed }
 }
 

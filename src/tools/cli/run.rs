@@ -1,5 +1,6 @@
 //! `sylvite run`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use sylvite_ir::interp::{self, Buffer, Dispatch, Finding};
@@ -50,7 +51,7 @@ pub struct Run {
     /// The numbers of threads, where the kernel does not fix them
     #[arg(long, value_name = "X,Y,Z", value_delimiter = ',')]
     threads: Vec<u32>,
-    /// Report data races, uninitialised reads, accesses out of bounds and divergent barriers
+    /// Report data races, uninitialised reads, accesses out of bounds, divergent barriers and launches that break a limit
     #[arg(long)]
     check: bool,
     /// How many instructions the interpreter may run
@@ -74,14 +75,10 @@ impl Run {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let (source, kernel) = self.input.read_one()?;
         let mut dispatch = self.dispatch(&kernel).map_err(|error| source.error(error))?;
-        if self.check {
-            let findings = interp::check(&kernel, &mut dispatch.clone()).map_err(|error| source.error(error))?;
-            let reports = findings.iter().map(|finding| report(&source, finding));
-            if let Some(failure) = reports.reduce(Failure::and) {
-                return Err(failure);
-            }
-        }
         let compiler = self.settings.compiler(registry)?;
+        if self.check {
+            self.check(&source, &kernel, &dispatch, compiler.options.may_alias)?;
+        }
         let outcome = match self.on {
             Machine::Interpreter => interp::run(&kernel, &mut dispatch).map_err(execute::Error::Compile),
             Machine::Vulkan => {
@@ -98,6 +95,33 @@ impl Run {
             Err(execute::Error::Compile(error)) => Err(source.error(error)),
             Err(execute::Error::Device(error)) => Err(error.into()),
         }
+    }
+
+    /// Fails if the launch breaks an assumption of the passes, or if the kernel is undefined on it.
+    fn check(&self, source: &Source, kernel: &Kernel, dispatch: &Dispatch, may_alias: bool) -> Result<(), Failure> {
+        let mut launch = dispatch.clone();
+        launch.aliases = self.aliases(dispatch);
+        let broken = interp::check_launch(kernel, &launch, may_alias);
+        let mut failures: Vec<Failure> = broken.into_iter().map(|error| source.error(error)).collect();
+        if failures.is_empty() {
+            launch.aliases.clear();
+            let findings = interp::check(kernel, &mut launch).map_err(|error| source.error(error))?;
+            failures.extend(findings.iter().map(|finding| report(source, finding)));
+        }
+        failures.into_iter().reduce(Failure::and).map_or(Ok(()), Err)
+    }
+
+    /// For each buffer that is given the same file as an earlier one, the first of those.
+    fn aliases(&self, dispatch: &Dispatch) -> BTreeMap<String, String> {
+        let buffers: Vec<_> = self.arguments.iter().filter(|(name, _)| dispatch.buffers.contains_key(name)).collect();
+        let mut aliases = BTreeMap::new();
+        for (position, (name, path)) in buffers.iter().enumerate() {
+            let is_same_file = |other: &str| same_file::is_same_file(path, other).unwrap_or(false);
+            if let Some((first, _)) = buffers[..position].iter().find(|(_, other)| is_same_file(other)) {
+                aliases.insert(name.clone(), first.clone());
+            }
+        }
+        aliases
     }
 
     fn dispatch(&self, kernel: &Kernel) -> sylvite_ir::Result<Dispatch> {

@@ -154,6 +154,9 @@ impl Rewrite for Editor {
                     rewriter.bind(for_loop.index, rewriter.value(for_loop.start));
                     rewriter.bind_all(&for_loop.carried, &rewriter.values(&for_loop.initial));
                 }
+                if let Stmt::DoWhile { carried, initial, .. } = stmt {
+                    rewriter.bind_all(carried, &rewriter.values(initial));
+                }
                 rewriter.bind_all(stmt.results(), &rewriter.inline(stmt.regions()[region]));
             }
             (Edit::DropResult(target, position), _, _) if target == id => drop_result(rewriter, stmt, position),
@@ -167,6 +170,10 @@ impl Rewrite for Editor {
                 }
             }
             (Edit::PlainStore(target), &Stmt::Atomic { value, .. }, Some(place)) if target == id => {
+                b.store(rewriter.place(place), rewriter.value(value));
+            }
+            (Edit::PlainStore(target), &Stmt::Exchange { result, value, .. }, Some(place)) if target == id => {
+                rewriter.bind(result, b.load(rewriter.place(place), rewriter.old.ty(result).scalar));
                 b.store(rewriter.place(place), rewriter.value(value));
             }
             (Edit::PlainStore(target), Stmt::Update { old, body, .. }, Some(place)) if target == id => {
@@ -202,6 +209,12 @@ fn drop_result(rewriter: &Rewriter, stmt: &Stmt, position: usize) {
             let carried: Vec<_> = for_loop.carried.iter().map(|&var| rewriter.fresh(var)).zip(initial).collect();
             rewriter.bind(for_loop.carried[position], carried[position].1);
             b.repeat(rewriter.fresh(for_loop.index), start, end, &without(&carried, position), region(&for_loop.body))
+        }
+        Stmt::DoWhile { carried: variables, initial, body, .. } => {
+            let initial = rewriter.values(initial);
+            let carried: Vec<_> = variables.iter().map(|&var| rewriter.fresh(var)).zip(initial).collect();
+            rewriter.bind(variables[position], carried[position].1);
+            b.do_while(&without(&carried, position), region(body))
         }
         _ => return,
     };

@@ -3,7 +3,7 @@
 //! Each candidate is one edit away and valid IR. An edit may well make the kernel race or stray out of bounds; an
 //! oracle passes such a case, so the edit is not kept.
 
-use sylvite_ir::{Axis, Kernel, Node, Op, Scalar, Stmt, Value};
+use sylvite_ir::{Axis, Kernel, Node, Op, Scalar, Stmt, Value, interp};
 
 use super::case::Case;
 use super::edit::{Edit, apply};
@@ -40,7 +40,18 @@ impl Case {
     }
 
     fn after(&self, edit: Edit) -> Option<Case> {
-        apply(self, edit).filter(|new| new.size() < self.size())
+        apply(self, edit).filter(|new| new.size() < self.size() && !new.may_run_for_ever())
+    }
+
+    /// An edit to the condition of a `do` loop can make it endless, and the oracle would take minutes to give up.
+    fn may_run_for_ever(&self) -> bool {
+        const PATIENCE: u64 = 200_000;
+        if !self.kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::DoWhile { .. })) {
+            return false;
+        }
+        let mut inputs = self.inputs.clone();
+        inputs.max_steps = PATIENCE;
+        interp::run(&self.kernel, &mut inputs).is_err()
     }
 
     /// What every edit must lessen, so that reduction ends.
@@ -62,7 +73,7 @@ fn value_weight(kernel: &Kernel, value: Value) -> usize {
 }
 
 fn stmt_weight(stmt: &Stmt) -> usize {
-    let is_atomic = matches!(stmt, Stmt::Atomic { .. } | Stmt::Update { .. });
+    let is_atomic = stmt.updates().is_some();
     16 + stmt.operands().len() + 4 * stmt.results().len() + usize::from(is_atomic)
 }
 
@@ -93,8 +104,8 @@ fn edits(case: &Case) -> Vec<Edit> {
     for (id, stmt) in kernel.stmts() {
         match *stmt {
             Stmt::If { .. } => edits.extend([Edit::Inline(id, 0), Edit::Inline(id, 1)]),
-            Stmt::For(_) => edits.push(Edit::Inline(id, 0)),
-            Stmt::Atomic { .. } | Stmt::Update { .. } => edits.push(Edit::PlainStore(id)),
+            Stmt::For(_) | Stmt::DoWhile { .. } => edits.push(Edit::Inline(id, 0)),
+            Stmt::Atomic { .. } | Stmt::Update { .. } | Stmt::Exchange { .. } => edits.push(Edit::PlainStore(id)),
             Stmt::Store { value, .. } if kernel.ty(value).is_vector() => {
                 edits.extend((0..kernel.ty(value).lanes).map(|lane| Edit::StoreLane(id, lane)));
             }

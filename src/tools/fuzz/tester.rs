@@ -157,8 +157,7 @@ fn lower(
             for (what, times) in step.counters.iter() {
                 *counts.entry(what.clone()).or_default() += times;
             }
-            deviation =
-                step.after.verify().map_err(Deviation::invalid).and_then(|()| reference.check(step.after)).err();
+            deviation = step.after.verify().map_err(Deviation::invalid).and_then(|()| reference.check_step(step)).err();
         }
         if deviation.is_some() {
             return Err(Error::new("stopped"));

@@ -1,6 +1,7 @@
 //! Whether two kernels do the same.
 
-use sylvite_ir::{Alignment, Error, GridLoop, Kernel, Param, Result, Space};
+use sylvite_ir::{Alignment, Error, GridLoop, Kernel, Op, Param, Result, Space};
+use sylvite_passes::{Context, Features, Level, Options, Registry};
 
 use super::decide::{Verdict, decide};
 use super::kernels::Comparison;
@@ -26,6 +27,15 @@ pub fn compare(reference: &Kernel, other: &Kernel, solver: Option<&mut Solver>) 
     if let Some(mismatch) = signature_mismatch(reference, other) {
         return Ok(Equivalence::Different(Error::new(mismatch)));
     }
+    if let Some(approximated) = approximated_like(reference, other) {
+        let validator = Validator::new(&approximated);
+        if validator.input_sets() > 0 && validator.compare(other, "B").is_ok() {
+            let (input_sets, caveat) = (validator.input_sets(), validator.caveat().cloned());
+            let why_not_proved =
+                "A was given the compiler's approximations of the library functions that B lacks".into();
+            return Ok(Equivalence::Tested { input_sets, why_not_proved, caveat });
+        }
+    }
     // Tests come first even where there is a proof, which says nothing of races or of accesses out of bounds.
     let validator = Validator::new(reference);
     if let Err(difference) = validator.compare(other, "B") {
@@ -43,6 +53,37 @@ pub fn compare(reference: &Kernel, other: &Kernel, solver: Option<&mut Solver>) 
         },
     };
     Ok(Equivalence::Tested { input_sets: validator.input_sets(), why_not_proved, caveat: validator.caveat().cloned() })
+}
+
+/// `reference` with the compiler's own formulas in place of the library functions that `other` no longer calls.
+fn approximated_like(reference: &Kernel, other: &Kernel) -> Option<Kernel> {
+    let (ours, theirs) = (library_calls(reference), library_calls(other));
+    if ours.iter().all(|call| theirs.contains(call)) {
+        return None;
+    }
+    let (registry, options) = (Registry::default(), Options::default());
+    let (mut kernel, mut approximated) = (reference.clone(), None);
+    for pass in registry.standard(Level::O0).passes() {
+        let approximates = pass.contract().approximates;
+        if !(approximates & Features::of(other)).is_empty() {
+            continue;
+        }
+        let has_work = !(approximates & Features::of(&kernel)).is_empty();
+        let alone = registry.pipeline([pass.name()]).ok()?;
+        // A pass that refuses the kernel on this target is not one that the formulas need.
+        if let Ok(lowered) = alone.run(kernel.clone(), &mut Context::new(&options), |_| Ok(())) {
+            kernel = lowered;
+            if has_work {
+                approximated = Some(kernel.clone());
+            }
+        }
+    }
+    approximated
+}
+
+fn library_calls(kernel: &Kernel) -> Vec<Op> {
+    let ops = kernel.values().filter_map(|value| kernel.op(value)).map(|(op, _)| op);
+    ops.filter(|op| op.is_approximate()).collect()
 }
 
 /// Why a host could not launch one kernel in place of the other, if it could not.

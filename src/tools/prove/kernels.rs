@@ -176,7 +176,7 @@ impl<'k> Thread<'_, 'k> {
                         Some(self.shared.claim.op(Op::Select, self.kernel.ty(result).scalar, &operands));
                 }
             }
-            Stmt::For(_) => return Err("a loop"),
+            Stmt::For(_) | Stmt::DoWhile { .. } => return Err("a loop"),
             Stmt::Barrier(_) => return Err("a barrier"),
             _ => return Err("atomics"),
         }
@@ -188,7 +188,7 @@ impl<'k> Thread<'_, 'k> {
         let widens = memory.host.is_int() && memory.element.is_int() && memory.host.bits() < memory.element.bits();
         match memory.space {
             _ if place.predicate.is_some() => return Err("predicated accesses"),
-            Space::Buffer if !memory.mixed && (memory.host == memory.element || widens) => {}
+            Space::Buffer if memory.counts_elements() && (memory.host == memory.element || widens) => {}
             Space::Buffer => return Err("a buffer that is accessed as another type"),
             Space::Texture(_) => return Err("a texture"),
             _ => return Err("an allocation"),

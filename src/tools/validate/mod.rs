@@ -6,6 +6,8 @@
 //! 2. It interprets the kernel on each set, and keeps the buffers that result as the reference.
 //! 3. It interprets any other kernel on the same sets. That must be defined too, and leave the same bits.
 //!
+//! A pass that approximates library functions is held to their error bounds, and later passes to its result.
+//!
 //! This is testing, not proof: it says nothing of the inputs that were not tried.
 //!
 //! ```
@@ -20,6 +22,7 @@
 //! # Ok::<(), sylvite_ir::Error>(())
 //! ```
 
+mod approximation;
 mod guess;
 mod influence;
 mod reference;
@@ -29,6 +32,7 @@ use sylvite_ir::interp::Dispatch;
 use sylvite_ir::{Error, Kernel, Param, Result};
 use sylvite_passes::Step;
 
+pub(crate) use approximation::Formula;
 pub(crate) use reference::{Deviation, Reference};
 pub(crate) use search::invent_inputs;
 
@@ -74,11 +78,21 @@ impl Validator {
         if !step.changed() {
             return Ok(());
         }
-        self.compare(step.after, &format!("pass `{}`", step.pass.name()))
+        let culprit = format!("pass `{}`", step.pass.name());
+        self.hold_to_references(step.after, &culprit, |reference| reference.check_step(step))
     }
 
     /// Fails, with the inputs, if `other` is invalid or behaves differently. The message starts with `culprit`.
     pub fn compare(&self, other: &Kernel, culprit: &str) -> Result<()> {
+        self.hold_to_references(other, culprit, |reference| reference.check(other))
+    }
+
+    fn hold_to_references(
+        &self,
+        other: &Kernel,
+        culprit: &str,
+        check: impl Fn(&Reference) -> Result<(), Deviation>,
+    ) -> Result<()> {
         let blame = |Deviation { kind, detail, span }| {
             Error::new(format!("{culprit} {kind} in kernel `{}`: {detail}", other.name)).at(span)
         };
@@ -86,7 +100,7 @@ impl Validator {
             return Err(blame(Deviation::invalid(error)));
         }
         for reference in &self.references {
-            if let Err(deviation) = reference.check(other) {
+            if let Err(deviation) = check(reference) {
                 return Err(blame(deviation).with_help(describe(other, reference.inputs())));
             }
         }

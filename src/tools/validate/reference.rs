@@ -2,6 +2,9 @@
 
 use sylvite_ir::interp::{self, Dispatch, Fault};
 use sylvite_ir::{Const, Error, Kernel, Result, Scalar, Span};
+use sylvite_passes::Step;
+
+use super::approximation::with_formulas;
 
 /// How far a float that atomics accumulate may stray, relative to its size, because passes may reassociate them.
 const ATOMIC_TOLERANCE: f64 = 1e-4;
@@ -34,6 +37,8 @@ pub struct Reference {
     inputs: Dispatch,
     expected: Dispatch,
     outputs: Vec<Output>,
+    /// Whether the kernel has a function that some pass may approximate.
+    has_library_functions: bool,
 }
 
 impl Reference {
@@ -49,11 +54,36 @@ impl Reference {
             element: if memory.host == Scalar::Bool { Scalar::U8 } else { memory.host },
             accumulates_floats: memory.host.is_float() && accumulated.contains(&id),
         });
-        Ok(Reference { inputs, expected, outputs: outputs.collect() })
+        let mut ops = kernel.values().filter_map(|value| kernel.op(value));
+        let has_library_functions = ops.any(|(op, _)| op.is_approximate());
+        Ok(Reference { inputs, expected, outputs: outputs.collect(), has_library_functions })
     }
 
     pub fn inputs(&self) -> &Dispatch {
         &self.inputs
+    }
+
+    /// Checks the valid kernel that a pass has made, given that those before it have been checked.
+    pub fn check_step(&self, step: &Step) -> Result<(), Deviation> {
+        if !step.pass.contract().approximates.is_empty() {
+            let expected = with_formulas(step.before, step.pass)
+                .map_err(|error| Deviation::of("approximates a function too roughly", error))?;
+            return self.check_against(&expected, step.after);
+        }
+        match self.check(step.after) {
+            // An earlier pass may have moved the results, so this one answers only to its own input.
+            Err(_) if self.has_library_functions => self.check_against(step.before, step.after),
+            outcome => outcome,
+        }
+    }
+
+    /// Holds `kernel` to what `model` does on these inputs. A last bit may have led `model` out of bounds, say, and
+    /// then any behaviour is right.
+    fn check_against(&self, model: &Kernel, kernel: &Kernel) -> Result<(), Deviation> {
+        match Reference::new(model, self.inputs.clone()) {
+            Ok(reference) => reference.check(kernel),
+            Err(_) => Ok(()),
+        }
     }
 
     /// Interprets a valid kernel, which must be defined and give the same bits.

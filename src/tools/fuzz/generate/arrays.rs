@@ -35,17 +35,8 @@ pub struct Array {
     /// Whether a thread's slots lie a block's size apart, rather than side by side.
     interleaved: bool,
     pub access: Access,
-}
-
-impl Array {
-    /// Whether Direct3D has atomics on it.
-    pub fn has_atomics(self) -> bool {
-        self.element.is_some_and(|ty| match self.space {
-            Space::Private => true,
-            Space::Shared => ty.bits() <= 32,
-            _ => ty.bits() == 32,
-        })
-    }
+    /// Whether Direct3D can do any atomic on it.
+    pub has_atomics: bool,
 }
 
 impl<'b> Generator<'b> {
@@ -62,6 +53,10 @@ impl<'b> Generator<'b> {
                 9 => {
                     let space = dice.pick(&[Space::Buffer, Space::Shared, Space::Shared, Space::Private]);
                     self.declare(space, None, dice.pick(&[1, 2]), Access::Own)
+                }
+                10 if self.setup.shader_model >= 60 && !self.setup.may_alias => {
+                    let op = dice.pick(&[Op::Add, Op::Add, Op::And, Op::Or, Op::Xor]);
+                    self.declare(Space::Buffer, Some(dice.pick(&[Scalar::I64, Scalar::U64])), 0, Access::Accumulate(op))
                 }
                 _ => {
                     let ty = dice.pick(&[Scalar::I32, Scalar::U32, Scalar::F32]);
@@ -89,12 +84,24 @@ impl<'b> Generator<'b> {
         let id = self.allocate(space, element, length, matches!(access, Access::Accumulate(_)));
         let may_alias = self.setup.may_alias && self.profile == Profile::Full && space == Space::Buffer && slots > 0;
         let alias = if may_alias && self.inputs.aliases.len() < 2 { self.alias_of(id) } else { id };
-        let array = Array { id, alias, space, element, slots, interleaved, access };
+        let has_atomics = element.is_some_and(|ty| self.takes_any_atomic(space, ty));
+        let array = Array { id, alias, space, element, slots, interleaved, access, has_atomics };
         self.arrays.push(array);
         if !space.is_argument() {
             self.initialise(array);
         }
         array
+    }
+
+    fn takes_any_atomic(&self, space: Space, ty: Scalar) -> bool {
+        // The checker cannot follow two views of different widths on the same bytes.
+        let can_be_raw = space == Space::Buffer && self.setup.native_bindings && !self.setup.may_alias;
+        match ty.bits() {
+            _ if !space.is_argument() => true,
+            32 => true,
+            64 => ty.is_float() || (can_be_raw && self.setup.shader_model >= 66),
+            _ => can_be_raw,
+        }
     }
 
     fn alias_of(&mut self, id: MemoryId) -> MemoryId {

@@ -11,9 +11,8 @@ mod stmts;
 mod values;
 mod windows;
 
-use rustc_hash::FxHashMap;
 use sylvite_ir::interp::Dispatch;
-use sylvite_ir::{Alignment, Axis, Builder, Const, Expr, Extent, Kernel, MemoryId, Op, Scalar, Space, Uniform};
+use sylvite_ir::{Alignment, Axis, Builder, Const, Expr, Extent, Kernel, Scalar, Space, Uniform};
 
 use super::dice::Dice;
 use super::setup::Setup;
@@ -66,8 +65,6 @@ struct Generator<'b> {
     /// A scalar argument from 0 to 4, for control flow that the whole block takes together.
     trips: Expr<'b>,
     arrays: Vec<Array>,
-    /// The one atomic operation that each float argument has been given.
-    exchanges: FxHashMap<MemoryId, Op>,
     /// The values in scope, newest last.
     pool: Vec<Expr<'b>>,
     /// The loop variables in scope, innermost last.
@@ -118,7 +115,6 @@ impl<'b> Generator<'b> {
             block_size,
             trips: b.uniform(b.add_uniform(Uniform::new("trips", Scalar::I32))),
             arrays: Vec::new(),
-            exchanges: FxHashMap::default(),
             pool: vec![block, rank],
             counters: Vec::new(),
             converged: true,

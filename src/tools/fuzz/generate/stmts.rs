@@ -16,6 +16,7 @@ impl<'b> Generator<'b> {
             5..=8 => self.store(),
             9 | 10 => self.atomic(),
             11 | 12 if nests => self.branch(),
+            15 if nests && self.counters.len() < MAX_LOOP_DEPTH && self.dice.one_in(2) => self.do_while(),
             13..=15 if nests && self.counters.len() < MAX_LOOP_DEPTH => self.repeat(),
             16 | 17 if self.converged => self.exchange(),
             18 => self.guarded_load(),
@@ -53,8 +54,7 @@ impl<'b> Generator<'b> {
     fn load_from(&mut self, array: Array) {
         let ty = self.access_type(array).lanes(self.lane_count());
         let (place, result) = (self.maybe_predicated(self.place(array, ty), ty), self.b.var(ty));
-        let atomic = !ty.is_vector() && place.predicate.is_none() && array.has_atomics() && self.dice.one_in(12);
-        let atomic = atomic && self.takes_any_atomic(array);
+        let atomic = !ty.is_vector() && place.predicate.is_none() && array.has_atomics && self.dice.one_in(12);
         self.b.push(Stmt::Load { result: result.value(), place, atomic });
         self.pool.push(result);
     }
@@ -78,14 +78,9 @@ impl<'b> Generator<'b> {
         place.when(predicate)
     }
 
-    /// Without the compare-exchange of Shader Model 6.6, a float argument takes one plain operation and nothing else.
-    fn takes_any_atomic(&self, array: Array) -> bool {
-        array.element != Some(Scalar::F32) || !array.space.is_argument() || self.setup.shader_model >= 66
-    }
-
     fn atomic(&mut self) {
         let contended = self.array(|array| matches!(array.access, Access::Accumulate(_)));
-        let own = || self.array(|array| array.access == Access::Own && array.has_atomics());
+        let own = || self.array(|array| array.access == Access::Own && array.has_atomics);
         let Some(array) = contended.or_else(own) else { return self.load() };
         let (b, ty) = (self.b, self.access_type(array));
         let op = match array.access {
@@ -93,22 +88,18 @@ impl<'b> Generator<'b> {
             _ if self.restricts(ty) => self.dice.pick(&[Op::Min, Op::Max]),
             _ => self.commuting_op(ty),
         };
-        let any_update = self.takes_any_atomic(array);
-        if !any_update && *self.exchanges.entry(array.id).or_insert(op) != op {
-            return self.load();
-        }
         let operand = || match ty.is_float() {
             true => ((self.value(Scalar::I32, 1) & 7) + 1).cast(ty),
             false => self.value(ty, 1),
         };
         let (place, old) = (self.place(array, ty.into()), b.var(ty).named("old"));
-        match self.dice.below(6) {
+        match self.dice.below(7) {
             0 => b.update(place, old, old.binary(op, operand())),
             1 if !ty.is_float() => {
                 let outer = if op == Op::Add { self.dice.pick(&[Op::Add, Op::Sub]) } else { op };
                 b.update(place, old, operand().binary(op, old).binary(outer, operand()));
             }
-            2 | 3 if array.access == Access::Own && any_update => {
+            2 | 3 if array.access == Access::Own => {
                 let (other, test) = (operand(), self.value(Scalar::Bool, 1));
                 self.pool.push(old);
                 // Chains of float operations may be reassociated, so a float must not end in one.
@@ -116,8 +107,25 @@ impl<'b> Generator<'b> {
                 self.pool.pop();
                 b.update(place, old, if ty.is_float() { old.lt(other).select(new, old) } else { new });
             }
+            4 if array.access == Access::Own => self.swap(place, ty),
             _ => b.atomic(op, place, operand()),
         }
+    }
+
+    /// An exchange. Half of those that compare expect what the element is sure to hold.
+    fn swap(&mut self, place: Place, ty: Scalar) {
+        let (b, value) = (self.b, self.value(ty, 1));
+        // A device need not keep the sign of a zero, which a comparison of bits would see. And DXC's SPIR-V has no
+        // exchange of floats.
+        if self.restricts(ty) {
+            return b.store(place, value);
+        }
+        let previous = match self.dice.below(3) {
+            0 => b.exchange(place, value),
+            1 => b.compare_exchange(place, self.value(ty, 0), value),
+            _ => b.compare_exchange(place.clone(), b.load(place, ty), value),
+        };
+        self.pool.push(previous);
     }
 
     /// A few statements, and then values of these types. `converged` says whether all threads enter together.
@@ -175,6 +183,27 @@ impl<'b> Generator<'b> {
         self.pool.extend(b.repeat(index, start, end, &carried, body));
     }
 
+    /// A loop of one to four iterations, which may end early on any condition.
+    fn do_while(&mut self) {
+        let (b, converged) = (self.b, self.dice.one_in(2));
+        let count = b.var(Scalar::I32).named("count");
+        let types = self.result_types();
+        let mut carried: Vec<(Expr, Expr)> = types.iter().map(|&ty| (b.var(ty), self.value(ty, 0))).collect();
+        carried.push((count, count.like(0)));
+        let parameters: Vec<Expr> = carried.iter().map(|&(var, _)| var).collect();
+
+        self.counters.push(Counter { value: count, bound: 4 });
+        let mut body = self.region(converged, &parameters, &[&types[..], &[Scalar::Bool.into()]].concat());
+        self.counters.pop();
+        let any_condition = body.yields.pop().map(|condition| b.expr(condition));
+        let mut again = (count + 1).lt(self.trips);
+        if let Some(condition) = any_condition.filter(|_| !converged) {
+            again = again & condition;
+        }
+        body.yields.extend([(count + 1).value(), again.value()]);
+        self.pool.extend(b.do_while(&carried, body));
+    }
+
     fn fence(&self) -> Fence {
         Fence { shared: self.dice.one_in(2), device: self.dice.one_in(4) }
     }
@@ -186,7 +215,7 @@ impl<'b> Generator<'b> {
         let Some(mut array) = self.array(shareable) else { return self.b.barrier(any_fence) };
         let is_shared = array.space == Space::Shared;
         let fence = Fence { shared: any_fence.shared || is_shared, device: any_fence.device || !is_shared };
-        let accumulates = array.element.filter(|ty| array.has_atomics() && !ty.is_float() && self.dice.one_in(3));
+        let accumulates = array.element.filter(|ty| array.has_atomics && !ty.is_float() && self.dice.one_in(3));
         array.access = accumulates.map_or(Access::Read, |ty| Access::Accumulate(self.commuting_op(ty)));
 
         self.change_hands(array, fence);

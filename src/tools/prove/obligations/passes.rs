@@ -11,10 +11,13 @@ use crate::tools::prove::formula::Claim;
 use crate::tools::prove::kernels::Comparison;
 use crate::tools::prove::obligation::Obligation;
 use crate::tools::prove::testing::Cover;
-use crate::tools::validate::Validator;
+use crate::tools::validate::{Formula, Validator};
 
 /// The first of each set of shader models that have the same types. One counts if it has more of a kernel's.
 const SHADER_MODELS: [u8; 3] = [51, 60, 62];
+
+/// How many arguments the formula for a library function is tried on.
+const FORMULA_SAMPLES: usize = 50_000;
 
 pub fn of(passes: &[&'static dyn Pass]) -> Vec<Obligation> {
     let probes: Vec<Probe> = Signature::all().into_iter().flat_map(Probe::variants).collect();
@@ -96,14 +99,20 @@ impl Probe {
             // A pass may refuse what the target cannot do.
             let Ok(Some(after)) = pass.run(before, &mut Context::new(&options)) else { continue };
             if after != *before && !seen.contains(&after) {
-                obligations.push(self.obligation(pass.name(), shader_model, [before, &after], in_words));
+                obligations.push(self.obligation(pass, shader_model, [before, &after], in_words));
                 seen.push(after);
             }
         }
         obligations
     }
 
-    fn obligation(&self, pass: &str, shader_model: u8, [before, after]: [&Kernel; 2], in_words: bool) -> Obligation {
+    fn obligation(
+        &self,
+        pass: &dyn Pass,
+        shader_model: u8,
+        [before, after]: [&Kernel; 2],
+        in_words: bool,
+    ) -> Obligation {
         let mut case = self.signature.to_string();
         match self.operands {
             Operands::Any => {}
@@ -112,6 +121,14 @@ impl Probe {
         }
         if shader_model != SHADER_MODELS[0] {
             case += &format!(" at Shader Model {}.{}", shader_model / 10, shader_model % 10);
+        }
+        let (formula, pass) = (Formula::of(pass, self.signature.op, self.signature.result), pass.name());
+        if let Some(formula) = formula {
+            // To the solver a library function is any function, so only tests can hold a formula to its error bound.
+            return Obligation::new(pass, case, move |_| match formula.check_accuracy(FORMULA_SAMPLES) {
+                Ok(points) => Ok(Verdict::Unproved(Cover::Sampled(points))),
+                Err(error) => Ok(Verdict::False(error.to_string())),
+            });
         }
         if after.verify().is_ok()
             && let Ok(claim) = self.comparison(in_words).of([before, after], ["before", "after"])
