@@ -30,12 +30,16 @@ fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
         if !matches!(site.op, Op::Div | Op::Mod) || !ty.is_int() {
             return None;
         }
-        let [dividend, divisor] = [0, 1].map(|position| facts[kernel[site.old].operands()[position]]);
+        let old_operands = kernel[site.old].operands();
+        let (dividend, divisor) = (facts[old_operands[0]], facts[old_operands[1]]);
         let (a_sign, b_sign) = (sign(a, dividend), sign(b, divisor));
         let may_be_zero = divisor.allows(0);
-        let size = negate_if(b, b_sign).cast(ty.unsigned());
-        let size = if may_be_zero { size.max(1) } else { size };
-        let divide = |op| (a ^ a_sign).cast(ty.unsigned()).binary(op, size).cast(ty) ^ a_sign;
+        let mut size = negate_if(b, b_sign).cast(ty.unsigned());
+        if may_be_zero {
+            size = size.max(1);
+        }
+        let flipped = (a ^ a_sign).cast(ty.unsigned());
+        let divide = |op| flipped.binary(op, size).cast(ty) ^ a_sign;
         if site.op == Op::Mod {
             return Some(divide(Op::Rem) + (size.cast(ty) & a_sign));
         }
@@ -44,6 +48,7 @@ fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
     })
 }
 
+/// All ones for a negative value, otherwise zero. It is a constant where the facts allow.
 fn sign(value: Expr, facts: Facts) -> Expr {
     if facts.lowest() >= 0 { value.like(0) } else { sign_mask(value) }
 }

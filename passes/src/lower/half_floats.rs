@@ -60,22 +60,24 @@ impl Rewrite for Emulation {
         let Site { op, operands, rewriter, .. } = site;
         let (a, to) = (operands[0], site.ty.scalar);
         let from = rewriter.old.ty(rewriter.old[site.old].operands()[0]).scalar;
-        let kept = self.carrier(from) == from && self.carrier(to) == to;
-        if !(is_half(from) || is_half(to)) || op == Op::Select || (kept && has_half_instruction(op, to)) {
+        let keeps_its_types = self.carrier(from) == from && self.carrier(to) == to;
+        if !(is_half(from) || is_half(to)) || op == Op::Select || (keeps_its_types && has_half_instruction(op, to)) {
             return None;
         }
-        let single = |position: usize| widen(operands[position], from);
-        let result = match op {
+        let singles: Vec<Expr> = operands.iter().map(|&operand| widen(operand, from)).collect();
+        let unrounded = match op {
+            // These only move bits about, so there is nothing to round.
             Op::Reinterpret => return Some(from_bits(to_bits(a), self.carrier(to))),
             Op::Cast if from == to => return Some(a),
             Op::Abs => return Some(a & 0x7fff),
-            Op::Min => return Some(single(0).lt(single(1)).select(a, operands[1])),
-            Op::Max => return Some(single(0).gt(single(1)).select(a, operands[1])),
+            Op::Min => return Some(singles[0].lt(singles[1]).select(a, operands[1])),
+            Op::Max => return Some(singles[0].gt(singles[1]).select(a, operands[1])),
+
             Op::Cast if from == Scalar::F64 => round_to_odd(a),
-            Op::Cast => single(0).cast(if is_half(to) { Scalar::F32 } else { to }),
-            _ => rewriter.new.op(op, &(0..operands.len()).map(single).collect::<Vec<_>>()),
+            Op::Cast => singles[0].cast(if is_half(to) { Scalar::F32 } else { to }),
+            _ => rewriter.new.op(op, &singles),
         };
-        Some(if is_half(to) { from_bits(round(result, to), self.carrier(to)) } else { result })
+        Some(if is_half(to) { from_bits(round(unrounded, to), self.carrier(to)) } else { unrounded })
     }
 }
 
@@ -91,22 +93,34 @@ fn widen(value: Expr, ty: Scalar) -> Expr {
 
 /// The bits of the `ty` nearest to a float32.
 fn round(single: Expr, ty: Scalar) -> Expr {
+    const INFINITY: u32 = 0x7f80_0000;
     let bits = to_bits(single);
-    let size = bits & 0x7fff_ffff;
-    let drop_bits = |value, count: u32| {
-        let value: Expr = value;
-        (value + ((1 << (count - 1)) - 1) + ((value >> count) & 1)) >> count
-    };
+    let magnitude = bits & 0x7fff_ffff;
     let rounded = if ty == Scalar::BF16 {
-        drop_bits(bits, 16)
+        shift_right_to_even(bits, 16)
     } else {
-        const LEAST_NORMAL: u32 = 0x3880_0000;
-        const EXPONENT_BIAS_CHANGE: u32 = (127 - 15) << 23;
-        let normal = drop_bits(size - EXPONENT_BIAS_CHANGE, 13).min(0x7c00);
-        let subnormal = (from_bits(size.min(LEAST_NORMAL), Scalar::F32) * (1 << 24)).unary(Op::Round).cast(Scalar::U32);
-        size.lt(LEAST_NORMAL).select(subnormal, normal) | ((bits >> 16) & 0x8000)
+        let sign = (bits >> 16) & 0x8000;
+        round_to_float16(magnitude) | sign
     };
-    size.le(0x7f80_0000).select(rounded, Const::float(ty, f64::NAN).bits())
+    magnitude.le(INFINITY).select(rounded, Const::float(ty, f64::NAN).bits())
+}
+
+/// The bits of the float16 nearest to the positive float32 that has these.
+fn round_to_float16(magnitude: Expr) -> Expr {
+    const LEAST_NORMAL: u32 = 0x3880_0000;
+    const EXPONENT_BIAS_CHANGE: u32 = (127 - 15) << 23;
+    const INFINITY: u32 = 0x7c00;
+    let normal = shift_right_to_even(magnitude - EXPONENT_BIAS_CHANGE, 13).min(INFINITY);
+    // The bits of a subnormal count multiples of 2^-24.
+    let multiples = from_bits(magnitude.min(LEAST_NORMAL), Scalar::F32) * (1 << 24);
+    let subnormal = multiples.unary(Op::Round).cast(Scalar::U32);
+    magnitude.lt(LEAST_NORMAL).select(subnormal, normal)
+}
+
+/// Divides by a power of two, rounding to nearest and ties to even.
+fn shift_right_to_even(value: Expr, count: u32) -> Expr {
+    let just_under_half = (1 << (count - 1)) - 1;
+    (value + just_under_half + ((value >> count) & 1)) >> count
 }
 
 /// Narrows a double to a float32 that is odd if it is inexact, so that rounding it again is as good as rounding once.

@@ -42,6 +42,19 @@ impl Emulation {
             _ => Scalar::U32,
         }
     }
+
+    /// Whether an operation, done in a register, is sure to give a number that its narrow type has.
+    fn stays_in_range(&self, site: Site) -> bool {
+        match site.op {
+            Op::Mod | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor | Op::Shr | Op::Select => true,
+            Op::Not => site.ty.scalar.is_signed(),
+            op => {
+                let old_operands = site.rewriter.old[site.old].operands();
+                let operands: Vec<Facts> = old_operands.iter().map(|&operand| self.facts[operand]).collect();
+                Facts::never_wraps(op, site.ty.scalar, &operands)
+            }
+        }
+    }
 }
 
 impl Rewrite for Emulation {
@@ -67,17 +80,10 @@ impl Rewrite for Emulation {
             Op::Shl | Op::Shr => a.binary(site.op, site.operands[1] & (ty.bits() - 1)),
             op => site.rewriter.new.op(op, site.operands),
         };
-        let operands: Vec<Facts> = site.rewriter.old[site.old].operands().iter().map(|&old| self.facts[old]).collect();
-        let in_range = match site.op {
-            Op::Mod | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor | Op::Shr | Op::Select => true,
-            Op::Not => ty.is_signed(),
-            op => Facts::never_wraps(op, ty, &operands),
-        };
-        let spare = 32 - ty.bits();
-        Some(match (in_range, ty.is_signed()) {
-            (true, _) => value,
-            (false, true) => (value << spare) >> spare,
-            (false, false) => value & ty.mask(),
-        })
+        if self.stays_in_range(site) {
+            return Some(value);
+        }
+        let spare_bits = 32 - ty.bits();
+        Some(if ty.is_signed() { (value << spare_bits) >> spare_bits } else { value & ty.mask() })
     }
 }

@@ -1,4 +1,4 @@
-use sylvite_ir::{Kernel, Result, Rewrite, Rewriter, Stmt, StmtId};
+use sylvite_ir::{Kernel, Place, Result, Rewrite, Rewriter, Stmt, StmtId};
 
 use crate::{Context, pass};
 
@@ -22,16 +22,20 @@ fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
 impl Rewrite for Predicates {
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let (b, stmt) = (rewriter.new, &rewriter.old[id]);
-        let Some(mut place) = stmt.place().map(|place| rewriter.place(place)) else { return rewriter.copy(id) };
-        match (stmt, place.predicate.take().map(|predicate| b.expr(predicate))) {
-            (&Stmt::Load { result, .. }, Some(predicate)) => {
+        let Some(old_place @ &Place { predicate: Some(predicate), .. }) = stmt.place() else {
+            return rewriter.copy(id);
+        };
+        let predicate = rewriter.value(predicate);
+        let mut place = rewriter.place(old_place);
+        place.predicate = None;
+        match *stmt {
+            Stmt::Load { result, .. } => {
                 let ty = rewriter.old.ty(result).scalar;
-                let (load, zero) = (b.region(|| vec![b.load(place, ty)]), b.region(|| vec![b.int(ty, 0)]));
+                let load = b.region(|| vec![b.load(place, ty)]);
+                let zero = b.region(|| vec![b.int(ty, 0)]);
                 rewriter.bind(result, b.branch(predicate, load, zero)[0]);
             }
-            (&Stmt::Store { value, .. }, Some(predicate)) => {
-                b.when(predicate, || b.store(place, rewriter.value(value)))
-            }
+            Stmt::Store { value, .. } => b.when(predicate, || b.store(place, rewriter.value(value))),
             _ => rewriter.copy(id),
         }
     }

@@ -1,6 +1,5 @@
-use sylvite_ir::{
-    Builder, Expr, Kernel, Loop, Op, Place, Region, Result, Rewrite, Rewriter, Site, Stmt, StmtId, Value,
-};
+use sylvite_ir::op::{Family, VectorOp};
+use sylvite_ir::{Expr, Kernel, Loop, Op, Place, Region, Result, Rewrite, Rewriter, Site, Stmt, StmtId, Type, Value};
 
 use super::bits;
 use crate::{Context, pass};
@@ -35,96 +34,140 @@ fn lanes(vector: Expr) -> impl Iterator<Item = Expr> {
     (0..vector.ty().lanes).map(move |lane| vector.lane(lane))
 }
 
-fn gather<'b>(b: &'b Builder, lanes: impl IntoIterator<Item = Expr<'b>>) -> Expr<'b> {
-    b.op(Op::Concat, &lanes.into_iter().collect::<Vec<_>>())
+/// The lanes of several vectors, end to end.
+fn all_lanes<'b>(vectors: &[Expr<'b>]) -> Vec<Expr<'b>> {
+    vectors.iter().flat_map(|&vector| lanes(vector)).collect()
 }
 
-fn flatten(vectors: Vec<Expr>) -> Vec<Expr> {
-    vectors.into_iter().flat_map(lanes).collect()
+/// A lane of an operand that repeats if it is shorter than the result, as a broadcast's or a scalar condition does.
+fn repeating_lane(operand: Expr, lane: u16) -> Expr {
+    operand.lane(lane % operand.ty().lanes)
+}
+
+/// The vector of these lanes, which are named after the old value that it stands for.
+fn vector_for<'b>(rewriter: &Rewriter<'b>, old: Value, lanes: &[Expr<'b>]) -> Expr<'b> {
+    if let Some(name) = rewriter.old.name_of(old).filter(|_| lanes.len() > 1) {
+        for (position, lane) in lanes.iter().enumerate() {
+            lane.named(format!("{name}.{position}"));
+        }
+    }
+    rewriter.new.op(Op::Concat, lanes)
 }
 
 /// Binds old variables to as many of `lanes` as each has.
-fn bind_lanes<'b>(rewriter: &Rewriter<'b>, old: &[Value], lanes: impl IntoIterator<Item = Expr<'b>>) {
-    let mut lanes = lanes.into_iter();
+fn bind_lanes<'b>(rewriter: &Rewriter<'b>, old: &[Value], mut lanes: &[Expr<'b>]) {
     for &var in old {
-        bind_vector(rewriter, var, gather(rewriter.new, lanes.by_ref().take(rewriter.old.ty(var).lanes.into())));
+        let (own, rest) = lanes.split_at(rewriter.old.ty(var).lanes.into());
+        rewriter.bind(var, vector_for(rewriter, var, own));
+        lanes = rest;
     }
 }
 
-fn bind_vector(rewriter: &Rewriter, old: Value, vector: Expr) {
-    name_lanes(rewriter.old, old, vector);
-    rewriter.bind(old, vector);
+/// The lanes of an operation that moves values between lanes.
+fn split_vector_op<'b>(op: VectorOp, site: Site<'_, 'b>) -> Vec<Expr<'b>> {
+    use VectorOp::*;
+    let (b, first, result_lanes) = (site.rewriter.new, site.operands[0], 0..site.ty.lanes);
+    match op {
+        Broadcast => result_lanes.map(|lane| repeating_lane(first, lane)).collect(),
+        Concat => all_lanes(site.operands),
+        Shuffle => site.operands[1..].iter().map(|&lane| b.op(Op::Shuffle, &[first, lane])).collect(),
+        Ramp => {
+            let mut result = Vec::new();
+            for lane in result_lanes {
+                let steps = u32::from(lane / first.ty().lanes);
+                result.push(repeating_lane(first, lane) + repeating_lane(site.operands[1], lane) * steps);
+            }
+            result
+        }
+        ReduceAdd | ReduceSaturatingAdd | ReduceMul | ReduceMin | ReduceMax | ReduceAnd | ReduceOr => {
+            let reducer = site.op.reducer().expect("a reduction has a reducer");
+            let reduce = |group: &[Expr<'b>]| group[1..].iter().fold(group[0], |sum, &lane| sum.binary(reducer, lane));
+            all_lanes(&[first]).chunks((first.ty().lanes / site.ty.lanes).into()).map(reduce).collect()
+        }
+    }
 }
 
-fn name_lanes(kernel: &Kernel, old: Value, vector: Expr) {
-    if let Some(name) = kernel.name_of(old).filter(|_| vector.ty().is_vector()) {
-        lanes(vector).enumerate().for_each(|(position, lane)| _ = lane.named(format!("{name}.{position}")));
+/// The lanes of a reinterpretation that changes their width.
+fn regroup_bits(vector: Expr, to: Type) -> Vec<Expr> {
+    let from = vector.ty();
+    if to.lanes > from.lanes {
+        return lanes(vector).flat_map(|lane| bits::split(lane, to.scalar)).collect();
     }
+    let parts = all_lanes(&[vector]);
+    parts.chunks((from.lanes / to.lanes).into()).map(|group| bits::join(group, to.scalar)).collect()
+}
+
+fn split_lanewise_op<'b>(site: Site<'_, 'b>) -> Vec<Expr<'b>> {
+    let mut result = Vec::new();
+    for lane in 0..site.ty.lanes {
+        let operands: Vec<Expr> = site.operands.iter().map(|&operand| repeating_lane(operand, lane)).collect();
+        result.push(site.rewriter.new.typed_op(site.op, site.ty.scalar, &operands));
+    }
+    result
+}
+
+/// The new place of each lane of an access.
+fn split_place(rewriter: &Rewriter, old: &Place) -> Vec<Place> {
+    let (b, whole) = (rewriter.new, rewriter.place(old));
+    let mut places = Vec::new();
+    for lane in 0..b.expr(whole.index()).ty().lanes {
+        let mut place = whole.clone();
+        for vector in place.coordinates.iter_mut().chain(&mut place.predicate) {
+            *vector = b.expr(*vector).lane(lane).value();
+        }
+        places.push(place);
+    }
+    places
+}
+
+/// A scalar variable for each lane that a loop carries, paired with its first value.
+fn split_carried<'b>(rewriter: &Rewriter<'b>, carried: &[Value], initial: &[Value]) -> Vec<(Expr<'b>, Expr<'b>)> {
+    let first_values = all_lanes(&rewriter.values(initial));
+    let variables: Vec<Expr> = first_values.iter().map(|first| rewriter.new.var(first.ty())).collect();
+    bind_lanes(rewriter, carried, &variables);
+    variables.into_iter().zip(first_values).collect()
 }
 
 impl Rewrite for Scalarize {
     fn op<'b>(&self, site: Site<'_, 'b>) -> Option<Expr<'b>> {
-        let Site { op, ty, operands, rewriter, .. } = site;
-        let (b, first, count) = (rewriter.new, operands[0], ty.lanes);
-        let pick = |operand: Expr<'b>, lane: u16| operand.lane(lane % operand.ty().lanes);
-        let each = |lane: &dyn Fn(u16) -> Expr<'b>| (0..count).map(lane).collect::<Vec<_>>();
-        let result = match op {
-            Op::Broadcast => each(&|lane| pick(first, lane)),
-            Op::Concat => flatten(operands.to_vec()),
-            Op::Shuffle => operands[1..].iter().map(|&lane| b.op(Op::Shuffle, &[first, lane])).collect(),
-            Op::Ramp => each(&|lane| pick(first, lane) + pick(operands[1], lane) * u32::from(lane / first.ty().lanes)),
-            Op::Reinterpret if count > first.ty().lanes => {
-                lanes(first).flat_map(|lane| bits::split(lane, ty.scalar)).collect()
-            }
-            _ if count < first.ty().lanes => {
-                let combine = |group: &[Expr<'b>]| match op.reducer() {
-                    Some(reducer) => group[1..].iter().fold(group[0], |total, &lane| total.binary(reducer, lane)),
-                    None => bits::join(group, ty.scalar),
-                };
-                flatten(vec![first]).chunks((first.ty().lanes / count).into()).map(combine).collect()
-            }
-            _ if op.reducer().is_some() => return Some(first),
-            _ if count == 1 => return None,
-            _ => each(&|lane| b.typed_op(op, ty.scalar, &operands.iter().map(|&v| pick(v, lane)).collect::<Vec<_>>())),
+        let first = site.operands[0];
+        let lanes = match site.op.family() {
+            Family::Vector(op) => split_vector_op(op, site),
+            _ if site.op == Op::Reinterpret && first.ty().lanes != site.ty.lanes => regroup_bits(first, site.ty),
+            _ if site.ty.is_vector() => split_lanewise_op(site),
+            _ => return None,
         };
-        let vector = gather(b, result);
-        name_lanes(rewriter.old, site.old, vector);
-        Some(vector)
+        Some(vector_for(site.rewriter, site.old, &lanes))
     }
 
     fn stmt(&self, rewriter: &Rewriter, id: StmtId) {
         let (old, b) = (rewriter.old, rewriter.new);
-        let region = |inner: &Region| b.region(|| flatten(rewriter.inline(inner)));
-        let places = |place: &Place| {
-            let whole = rewriter.place(place);
-            (0..b.expr(whole.index()).ty().lanes).map(move |lane| {
-                let mut one = whole.clone();
-                one.coordinates.iter_mut().chain(&mut one.predicate).for_each(|v| *v = b.expr(*v).lane(lane).value());
-                one
-            })
-        };
-        match &old[id] {
+        let split_region = |region: &Region| b.region(|| all_lanes(&rewriter.inline(region)));
+        let results = match &old[id] {
             Stmt::Load { result, place, atomic: false } => {
-                bind_lanes(rewriter, &[*result], places(place).map(|place| b.load(place, old.ty(*result).scalar)));
+                let element = old.ty(*result).scalar;
+                split_place(rewriter, place).into_iter().map(|place| b.load(place, element)).collect()
             }
             Stmt::Store { place, value } => {
-                places(place).zip(lanes(rewriter.value(*value))).for_each(|(place, lane)| b.store(place, lane));
+                for (place, lane) in split_place(rewriter, place).into_iter().zip(lanes(rewriter.value(*value))) {
+                    b.store(place, lane);
+                }
+                return;
             }
-            Stmt::If { condition, then, otherwise, results } => {
-                bind_lanes(rewriter, results, b.branch(rewriter.value(*condition), region(then), region(otherwise)));
+            Stmt::If { condition, then, otherwise, .. } => {
+                b.branch(rewriter.value(*condition), split_region(then), split_region(otherwise))
             }
-            Stmt::For(Loop { index, start, end, carried, initial, body, results, .. }) => {
+            Stmt::For(Loop { index, start, end, carried, initial, body, .. }) => {
                 let (start, end) = (rewriter.value(*start), rewriter.value(*end));
-                let pairs: Vec<_> = flatten(rewriter.values(initial)).into_iter().map(|v| (b.var(v.ty()), v)).collect();
-                bind_lanes(rewriter, carried, pairs.iter().map(|pair| pair.0));
-                bind_lanes(rewriter, results, b.repeat(rewriter.fresh(*index), start, end, &pairs, region(body)));
+                let carried = split_carried(rewriter, carried, initial);
+                b.repeat(rewriter.fresh(*index), start, end, &carried, split_region(body))
             }
-            Stmt::DoWhile { carried, initial, body, results } => {
-                let pairs: Vec<_> = flatten(rewriter.values(initial)).into_iter().map(|v| (b.var(v.ty()), v)).collect();
-                bind_lanes(rewriter, carried, pairs.iter().map(|pair| pair.0));
-                bind_lanes(rewriter, results, b.do_while(&pairs, region(body)));
+            Stmt::DoWhile { carried, initial, body, .. } => {
+                let carried = split_carried(rewriter, carried, initial);
+                b.do_while(&carried, split_region(body))
             }
-            _ => rewriter.copy(id),
-        }
+            _ => return rewriter.copy(id),
+        };
+        bind_lanes(rewriter, old[id].results(), &results);
     }
 }

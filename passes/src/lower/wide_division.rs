@@ -25,7 +25,8 @@ fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
     let facts = Facts::of(kernel);
     kernel.rewrite_ops(|site| {
         let (Op::Quot | Op::Rem, U64, &[a, b]) = (site.op, site.ty.scalar, site.operands) else { return None };
-        let [dividend, divisor] = [0, 1].map(|position| facts[kernel[site.old].operands()[position]]);
+        let old_operands = kernel[site.old].operands();
+        let (dividend, divisor) = (facts[old_operands[0]], facts[old_operands[1]]);
         let is_short = |facts: Facts| facts.highest() <= U32.highest();
         let nonzero = if divisor.allows(0) { b.max(1) } else { b };
         let result = if is_short(dividend) && is_short(divisor) {
@@ -60,16 +61,24 @@ fn divide<'b>(a: Expr<'b>, b: Expr<'b>, known_short: bool) -> Expr<'b> {
 }
 
 /// The quotient of a `u64` by a `u32` whose top bit is set, given that it fits in a `u32`.
-fn divide_two_words<'b>(a: Expr<'b>, divisor: Expr<'b>) -> Expr<'b> {
+fn divide_two_words<'b>(dividend: Expr<'b>, divisor: Expr<'b>) -> Expr<'b> {
+    let low = dividend.cast(U32);
+    let (first_digit, remainder) = next_digit(high(dividend), low >> 16, divisor);
+    let (second_digit, _) = next_digit(remainder, low & 0xffff, divisor);
+    (first_digit << 16) + second_digit
+}
+
+/// One step of long division: brings a 16-bit digit down beside the remainder so far, and divides. Returns the digit of
+/// the quotient and the new remainder.
+fn next_digit<'b>(remainder: Expr<'b>, brought_down: Expr<'b>, divisor: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
     // The bit is set already; saying so keeps FXC from finding a zero divisor in an arm that is not taken.
-    let (leading, trailing) = ((divisor >> 16) | 0x8000, divisor & 0xffff);
-    let digit = |partial: Expr<'b>, next: Expr<'b>| {
-        let guess = partial.binary(Op::Quot, leading);
-        let (available, needed) = (((partial - guess * leading) << 16) | next, guess * trailing);
-        let excess = (needed - available).gt(divisor).select(guess.like(2), 1);
-        let digit = needed.gt(available).select(guess - excess, guess);
-        (digit, ((partial << 16) | next) - digit * divisor)
-    };
-    let (first, remainder) = digit(high(a), a.cast(U32) >> 16);
-    (first << 16) + digit(remainder, a.cast(U32) & 0xffff).0
+    let leading = (divisor >> 16) | 0x8000;
+    let trailing = divisor & 0xffff;
+    // Dividing by the leading digit alone gives a guess that is at most two too large.
+    let guess = remainder.binary(Op::Quot, leading);
+    let available = ((remainder - guess * leading) << 16) | brought_down;
+    let needed = guess * trailing;
+    let excess = (needed - available).gt(divisor).select(guess.like(2), 1);
+    let digit = needed.gt(available).select(guess - excess, guess);
+    (digit, ((remainder << 16) | brought_down) - digit * divisor)
 }

@@ -1,4 +1,5 @@
 use sylvite_ir::Scalar::{F64, I32, I64, U32, U64};
+use sylvite_ir::op::{CoreOp, Family};
 use sylvite_ir::{
     Error, Expr, Kernel, Node, Op, Result, Rewrite, Rewriter, Scalar, Site, Size, Stmt, StmtId, Type, Value,
 };
@@ -50,12 +51,8 @@ impl<'b> Pair<'b> {
         self.low.builder().op(Op::Concat, &[self.low, self.high])
     }
 
-    fn zip(self, other: Pair<'b>, combine: impl Fn(Expr<'b>, Expr<'b>) -> Expr<'b>) -> Pair<'b> {
-        Pair { low: combine(self.low, other.low), high: combine(self.high, other.high) }
-    }
-
     fn choose(self, condition: Expr<'b>, otherwise: Pair<'b>) -> Pair<'b> {
-        self.zip(otherwise, |then, otherwise| condition.select(then, otherwise))
+        Pair { low: condition.select(self.low, otherwise.low), high: condition.select(self.high, otherwise.high) }
     }
 
     /// The high word with the signedness of `ty`.
@@ -68,44 +65,71 @@ impl<'b> Pair<'b> {
         self.top(ty).lt(other.top(ty)) | (self.high.eq(other.high) & self.low.binary(op, other.low))
     }
 
-    fn shift(self, op: Op, amount: Expr<'b>, ty: Scalar) -> Pair<'b> {
-        // Word shifts take the amount modulo 32. Shifting by 1 and then by 31 - n is a shift by 32 - n, even for n = 0.
-        let (by, far) = (amount & 31, (amount & 32).ne(0));
-        let across = |word: Expr<'b>, op: Op| match by.as_int() {
-            Some(0) => word.like(0),
-            Some(places) => word.binary(op, 32 - places),
-            None => word.binary(op, 1).binary(op, by ^ 31),
-        };
-        if op == Op::Shl {
-            let near = Pair { low: self.low << by, high: (self.high << by) | across(self.low, Op::Shr) };
-            return Pair { low: by.like(0), high: near.low }.choose(far, near);
-        }
+    fn shift_left(self, amount: Expr<'b>) -> Pair<'b> {
+        let (in_word, crosses_words) = (amount & 31, (amount & 32).ne(0));
+        let near = Pair { low: self.low << in_word, high: (self.high << in_word) | spill(self.low, Op::Shr, in_word) };
+        let far = Pair { low: amount.like(0), high: near.low };
+        far.choose(crosses_words, near)
+    }
+
+    fn shift_right(self, amount: Expr<'b>, ty: Scalar) -> Pair<'b> {
+        let (in_word, crosses_words) = (amount & 31, (amount & 32).ne(0));
         let top = self.top(ty);
-        let near =
-            Pair { low: (self.low >> by) | across(self.high, Op::Shl), high: (top >> by.cast(top.scalar())).cast(U32) };
-        Pair { low: near.high, high: sign_mask(top).cast(U32) }.choose(far, near)
+        let low = (self.low >> in_word) | spill(self.high, Op::Shl, in_word);
+        let near = Pair { low, high: (top >> in_word.cast(top.scalar())).cast(U32) };
+        let far = Pair { low: near.high, high: sign_mask(top).cast(U32) };
+        far.choose(crosses_words, near)
+    }
+}
+
+/// The bits that leave a word which is shifted by 0 to 31 places, where they land in its neighbour. That is a shift by
+/// 32 less the amount, in the `opposite` direction.
+fn spill<'b>(word: Expr<'b>, opposite: Op, amount: Expr<'b>) -> Expr<'b> {
+    match amount.as_int() {
+        Some(0) => word.like(0),
+        Some(places) => word.binary(opposite, 32 - places),
+        // Word shifts take the amount modulo 32, so this goes in two steps, which is right even for 0.
+        None => word.binary(opposite, 1).binary(opposite, amount ^ 31),
     }
 }
 
 /// An operation whose operands are all 64-bit integers of type `ty`.
-fn arithmetic<'b>(op: Op, a: Pair<'b>, b: Pair<'b>, ty: Scalar) -> Expr<'b> {
+fn arithmetic<'b>(op: CoreOp, a: Pair<'b>, b: Pair<'b>, ty: Scalar) -> Expr<'b> {
+    use CoreOp::*;
     let one_if = |condition: Expr<'b>| condition.select(a.low.like(1), 0);
     let pair = match op {
-        Op::Eq => return a.low.eq(b.low) & a.high.eq(b.high),
-        Op::Ne => return a.low.ne(b.low) | a.high.ne(b.high),
-        Op::Lt | Op::Le => return a.compare(op, b, ty),
-        Op::Add => Pair { low: a.low + b.low, high: a.high + b.high + one_if((a.low + b.low).lt(a.low)) },
-        Op::Sub => Pair { low: a.low - b.low, high: a.high - b.high - one_if(a.low.lt(b.low)) },
-        Op::Mul => {
-            Pair { low: a.low * b.low, high: bits::multiply_high(a.low, b.low) + a.low * b.high + a.high * b.low }
+        Eq => return a.low.eq(b.low) & a.high.eq(b.high),
+        Ne => return a.low.ne(b.low) | a.high.ne(b.high),
+        Lt => return a.compare(Op::Lt, b, ty),
+        Le => return a.compare(Op::Le, b, ty),
+        Add => {
+            let low = a.low + b.low;
+            Pair { low, high: a.high + b.high + one_if(low.lt(a.low)) }
         }
-        Op::Min => a.choose(a.compare(Op::Lt, b, ty), b),
-        Op::Max => b.choose(a.compare(Op::Lt, b, ty), a),
-        Op::Shl | Op::Shr => a.shift(op, b.low, ty),
-        Op::Not => a.zip(a, |word, _| !word),
-        _ => a.zip(b, |left, right| left.binary(op, right)),
+        Sub => Pair { low: a.low - b.low, high: a.high - b.high - one_if(a.low.lt(b.low)) },
+        Mul => Pair { low: a.low * b.low, high: bits::multiply_high(a.low, b.low) + a.low * b.high + a.high * b.low },
+        Min => a.choose(a.compare(Op::Lt, b, ty), b),
+        Max => b.choose(a.compare(Op::Lt, b, ty), a),
+        Shl => a.shift_left(b.low),
+        Shr => a.shift_right(b.low, ty),
+        Not => Pair { low: !a.low, high: !a.high },
+        And => Pair { low: a.low & b.low, high: a.high & b.high },
+        Or => Pair { low: a.low | b.low, high: a.high | b.high },
+        Xor => Pair { low: a.low ^ b.low, high: a.high ^ b.high },
+        Div | Mod | Select | Cast | Reinterpret => unreachable!("{op:?} is lowered earlier, or has other operands"),
     };
     pair.vector()
+}
+
+/// A cast between integers, or a reinterpretation of or as a double. One of the two types is a 64-bit integer.
+fn convert(value: Expr, from: Scalar, to: Scalar) -> Expr {
+    match (from, to) {
+        (I64 | U64, I64 | U64) => value,
+        (_, F64) => value.lane(0).binary(Op::DoubleFromWords, value.lane(1)),
+        (F64, _) => Pair { low: value.unary(Op::LowWord), high: value.unary(Op::HighWord) }.vector(),
+        (I64 | U64, _) => value.lane(0).cast(to),
+        _ => Pair { low: value.cast(U32), high: sign_mask(value).cast(U32) }.vector(),
+    }
 }
 
 impl Rewrite for WideInts {
@@ -140,17 +164,15 @@ impl Rewrite for WideInts {
     }
 
     fn op<'b>(&self, site: Site<'_, 'b>) -> Option<Expr<'b>> {
-        let Site { op, operands, rewriter, .. } = site;
-        let (from, to) = (rewriter.old.ty(rewriter.old[site.old].operands()[0]).scalar, site.ty.scalar);
+        let (old, operands) = (site.rewriter.old, site.operands);
+        let (from, to) = (old.ty(old[site.old].operands()[0]).scalar, site.ty.scalar);
+        // The contract has every other family of operations on 64-bit integers lowered by now.
+        let Family::Core(op) = site.op.family() else { return None };
         let (first, last) = (operands[0], operands[operands.len() - 1]);
-        Some(match (op, is_wide(from), is_wide(to)) {
-            (_, false, false) => return None,
-            (Op::Select, ..) => Pair::of(operands[1]).choose(first, Pair::of(last)).vector(),
-            (Op::Cast | Op::Reinterpret, true, true) => first,
-            (Op::Reinterpret, ..) if to == F64 => first.lane(0).binary(Op::DoubleFromWords, first.lane(1)),
-            (Op::Reinterpret, ..) => Pair { low: first.unary(Op::LowWord), high: first.unary(Op::HighWord) }.vector(),
-            (Op::Cast, true, _) => first.lane(0).cast(to),
-            (Op::Cast, ..) => Pair { low: first.cast(U32), high: sign_mask(first).cast(U32) }.vector(),
+        Some(match op {
+            _ if !is_wide(from) && !is_wide(to) => return None,
+            CoreOp::Select => Pair::of(operands[1]).choose(first, Pair::of(last)).vector(),
+            CoreOp::Cast | CoreOp::Reinterpret => convert(first, from, to),
             _ => arithmetic(op, Pair::of(first), Pair::of(last), from),
         })
     }

@@ -1,6 +1,8 @@
-use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
+
 use sylvite_ir::{Axis, Fence, Kernel, MemoryId, Place, Region, Result, Rewriter, Scalar, Size, Space};
 
+use crate::analysis::Effects;
 use crate::{Context, options, pass};
 
 pass! {
@@ -26,20 +28,15 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let mut read_first = FxHashSet::default();
-    find_early_reads(kernel, kernel.body(), &mut Vec::new(), &mut read_first);
-    let wanted = |id: &MemoryId| match (context.options().zero_init, kernel[*id].space) {
-        (options::ZeroInit::Never, _) => false,
-        (options::ZeroInit::Always, Space::Shared) => true,
-        _ => read_first.contains(id),
-    };
-    let cleared: Vec<MemoryId> = kernel.memories().map(|(id, _)| id).filter(wanted).collect();
+    let cleared = allocations_to_clear(kernel, context.options().zero_init);
     if cleared.is_empty() {
         return Ok(None);
     }
     context.count("allocations cleared", cleared.len() as u64);
     let rewritten = kernel.rewrite_body(|rewriter| {
-        cleared.iter().for_each(|&id| clear(rewriter, id));
+        for &id in &cleared {
+            clear(rewriter, id);
+        }
         if cleared.iter().any(|&id| kernel[id].space == Space::Shared) {
             rewriter.new.barrier(Fence { shared: true, device: false });
         }
@@ -48,47 +45,72 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     rewritten.map(Some)
 }
 
-/// `written` lists the allocations that some store may have reached by now.
-fn find_early_reads(kernel: &Kernel, region: &Region, written: &mut Vec<MemoryId>, found: &mut FxHashSet<MemoryId>) {
-    for &id in &region.stmts {
-        let stmt = &kernel[id];
-        let unwritten = |memory: &MemoryId| !kernel[*memory].space.is_argument() && !written.contains(memory);
-        found.extend(stmt.reads().filter(unwritten));
-        written.extend(stmt.writes().filter(unwritten));
-        // One arm's stores do not precede the other's loads.
-        let (before, mut in_arms) = (written.len(), Vec::new());
-        for inner in stmt.regions() {
-            find_early_reads(kernel, inner, written, found);
-            in_arms.extend(written.drain(before..));
+fn allocations_to_clear(kernel: &Kernel, policy: options::ZeroInit) -> Vec<MemoryId> {
+    let mut unwritten = BTreeSet::new();
+    for (id, memory) in kernel.memories() {
+        if !memory.space.is_argument() && policy != options::ZeroInit::Never {
+            unwritten.insert(id);
         }
-        written.extend(in_arms);
+    }
+    let mut cleared = BTreeSet::new();
+    if policy == options::ZeroInit::Always {
+        cleared.extend(unwritten.iter().filter(|&&id| kernel[id].space == Space::Shared));
+    }
+    find_early_reads(kernel, kernel.body(), unwritten, &mut cleared);
+    cleared.into_iter().collect()
+}
+
+/// Adds to `found` each allocation that a region may read before any store to it. None has come to those `unwritten`.
+fn find_early_reads(
+    kernel: &Kernel,
+    region: &Region,
+    mut unwritten: BTreeSet<MemoryId>,
+    found: &mut BTreeSet<MemoryId>,
+) {
+    for &id in &region.stmts {
+        if unwritten.is_empty() {
+            return;
+        }
+        let effects = Effects::of_stmt(kernel, id);
+        let read_early: BTreeSet<MemoryId> = effects.read().filter(|memory| unwritten.contains(memory)).collect();
+        if kernel[id].place().is_some() {
+            found.extend(read_early);
+        } else {
+            // One arm's stores do not precede the other's loads, so each starts from the same set.
+            for inner in kernel[id].regions() {
+                find_early_reads(kernel, inner, read_early.clone(), found);
+            }
+        }
+        unwritten.retain(|&memory| !effects.writes(memory));
     }
 }
 
 fn clear(rewriter: &Rewriter, id: MemoryId) {
     let (b, memory) = (rewriter.new, &rewriter.old[id]);
     b.set_span(memory.span);
-    let int = |number: u32| b.int(Scalar::I32, number);
+    let zero = b.int(Scalar::I32, 0);
     let length = match memory.size {
-        Size::Fixed(length) => int(length),
+        Size::Fixed(length) => zero.like(length),
         Size::Dynamic(length) => rewriter.value(length),
         _ => return,
     };
-    let (mut rank, mut threads) = (int(0), int(1));
+    // The threads that share the array, and this one's position among them.
+    let (mut rank, mut threads) = (zero, zero.like(1));
     for axis in Axis::ALL {
         if memory.space == Space::Shared && b.thread_count(axis).as_int() != Some(1) {
-            (rank, threads) = (b.thread_id(axis) * threads + rank, threads * b.thread_count(axis));
+            rank = b.thread_id(axis) * threads + rank;
+            threads = threads * b.thread_count(axis);
         }
     }
     let step = b.var(Scalar::I32).named("step");
     let index = step * threads + rank;
-    let store = || b.store(Place::new(id, index), b.int(memory.element, 0));
+    let store_zero = || b.store(Place::new(id, index), b.int(memory.element, 0));
     b.begin_region();
     if (length % threads).as_int() == Some(0) {
-        store()
+        store_zero();
     } else {
-        b.when(index.lt(length), store)
+        b.when(index.lt(length), store_zero);
     }
     let body = b.end_region(&[]);
-    b.repeat(step, int(0), (length + threads - 1) / threads, &[], body);
+    b.repeat(step, zero, (length + threads - 1) / threads, &[], body);
 }
