@@ -35,40 +35,54 @@ impl Kernel {
 
     /// Names each value that text must refer to by name, and renames whatever shares a name with something earlier.
     fn settle_names(&mut self) {
-        let uses = self.use_counts();
         let mut names = Names::default();
         names.wanted.reserve(self.values.len() / 2);
         names.taken.reserve(self.values.len() / 2);
         names.wanted.extend(self.labels.0.iter().filter_map(|label| label.name.clone()));
+        self.settle_declared_names(&mut names);
+        self.settle_value_names(&mut names);
+    }
 
-        let (arguments, allocations): (Vec<_>, Vec<_>) =
-            self.memories.values_mut().partition(|memory| memory.space.is_argument());
-        let declared = (self.uniforms.values_mut().map(|uniform| &mut uniform.name))
-            .chain(arguments.into_iter().chain(allocations).map(|memory| &mut memory.name))
-            .chain(self.grid.blocks.iter_mut().chain(&mut self.grid.threads).map(|each| &mut each.name));
-        for name in declared {
-            *name = names.claim(name.as_str().into()).to_string();
+    /// The host knows the arguments by name, so they have first claim.
+    fn settle_declared_names(&mut self, names: &mut Names) {
+        let mut settle = |name: &mut String| *name = names.claim(name.as_str().into()).to_string();
+        for uniform in self.uniforms.values_mut() {
+            settle(&mut uniform.name);
         }
+        for memory in self.memories.values_mut().filter(|memory| memory.space.is_argument()) {
+            settle(&mut memory.name);
+        }
+        for memory in self.memories.values_mut().filter(|memory| !memory.space.is_argument()) {
+            settle(&mut memory.name);
+        }
+        for grid_loop in self.grid.blocks.iter_mut().chain(&mut self.grid.threads) {
+            settle(&mut grid_loop.name);
+        }
+    }
 
-        let numbers = names.wanted.iter().filter_map(|name| name.strip_prefix('v')?.parse::<u32>().ok());
-        let mut serial = numbers.max().map_or(0, |last| u64::from(last) + 1);
-        let mut depth = self.value_map(0);
+    fn settle_value_names(&mut self, names: &mut Names) {
+        let use_counts = self.use_counts();
+        // New names are `v0`, `v1` and so on, from past the last such name that there is.
+        let numbers_in_use = names.wanted.iter().filter_map(|name| name.strip_prefix('v')?.parse::<u32>().ok());
+        let mut next_number = numbers_in_use.max().map_or(0, |last| u64::from(last) + 1);
+        // How deeply the text of each value nests, which is not at all once it has a name.
+        let mut depths = self.value_map(0);
         for value in self.values() {
             let needs_name = match &self[value] {
                 Node::Op(_, operands) => {
-                    depth[value] = 1 + operands.iter().map(|&operand| depth[operand]).max().unwrap_or(0);
-                    uses[value] > 1 || depth[value] > INLINE_DEPTH
+                    depths[value] = 1 + operands.iter().map(|&operand| depths[operand]).max().unwrap_or(0);
+                    use_counts[value] > 1 || depths[value] > INLINE_DEPTH
                 }
-                node => *node == Node::Var,
+                leaf => *leaf == Node::Var,
             };
             let name = &mut self.labels[value].name;
             if needs_name && name.is_none() {
-                *name = Some(format!("v{serial}").into());
-                serial += 1;
+                *name = Some(format!("v{next_number}").into());
+                next_number += 1;
             }
             if let Some(name) = name {
                 *name = names.claim(name.clone());
-                depth[value] = 0;
+                depths[value] = 0;
             }
         }
     }
@@ -98,6 +112,7 @@ impl Names {
     }
 }
 
+/// Copies a kernel in program order, so that each thing is numbered when it is first used.
 struct Copier<'k> {
     old: &'k Kernel,
     new: Kernel,
@@ -141,7 +156,9 @@ impl Copier<'_> {
         for &id in &region.stmts {
             let Some(mut stmt) = self.old.stmts.get(id).cloned() else { continue };
             // Operands, then the inside, then results: each variable follows whatever it is computed from.
-            stmt.operands().into_iter().chain(stmt.parameters()).for_each(|value| _ = self.value(value));
+            for value in stmt.operands().into_iter().chain(stmt.parameters()) {
+                self.value(value);
+            }
             for inner in stmt.regions_mut() {
                 *inner = self.region(inner);
             }
@@ -159,28 +176,39 @@ impl Copier<'_> {
     /// Copies a value after its operands, without recursion: chains can be as long as the input.
     fn value(&mut self, root: Value) -> Value {
         let old = self.old;
-        loop {
-            if let Some(copied) = self.values[root] {
-                self.pending.clear();
-                return copied;
-            }
-            let value = self.pending.pop().unwrap_or(root);
-            if self.values[value].is_some() {
-                continue;
-            }
-            let mut missing = old[value].operands().iter().rev().filter(|&&operand| self.values[operand].is_none());
-            if let Some(&last) = missing.next() {
-                self.pending.extend([value, last]);
-                self.pending.extend(missing);
-                continue;
-            }
-            let node = match &old[value] {
-                Node::Op(op, operands) => Node::Op(*op, operands.iter().filter_map(|&v| self.values[v]).collect()),
-                Node::Uniform(id) => Node::Uniform(self.uniform(*id)),
-                leaf => leaf.clone(),
-            };
-            self.new.labels.0.push(old.labels[value].clone());
-            self.values[value] = Some(Value(self.new.values.alloc(ValueData { node, ty: old.ty(value) })));
+        if let Some(copied) = self.values[root] {
+            return copied;
         }
+        self.pending.push(root);
+        while let Some(&value) = self.pending.last() {
+            let waiting = self.pending.len();
+            // In reverse, so that the first operand is on top.
+            for &operand in old[value].operands().iter().rev() {
+                if self.values[operand].is_none() {
+                    self.pending.push(operand);
+                }
+            }
+            if self.pending.len() == waiting {
+                self.pending.pop();
+                if self.values[value].is_none() {
+                    self.copy_node(value);
+                }
+            }
+        }
+        self.values[root].expect("the root is the last value to be copied")
+    }
+
+    /// Copies a value whose operands have been copied.
+    fn copy_node(&mut self, value: Value) {
+        let old = self.old;
+        let node = match &old[value] {
+            Node::Op(op, operands) => {
+                Node::Op(*op, operands.iter().filter_map(|&operand| self.values[operand]).collect())
+            }
+            Node::Uniform(id) => Node::Uniform(self.uniform(*id)),
+            leaf => leaf.clone(),
+        };
+        self.new.labels.0.push(old.labels[value].clone());
+        self.values[value] = Some(Value(self.new.values.alloc(ValueData { node, ty: old.ty(value) })));
     }
 }

@@ -17,12 +17,15 @@ pub fn fold<'b>(builder: &'b Builder, op: Op, ty: Type, operands: &[Expr<'b>]) -
             let constants: SmallVec<[Const; 4]> = operands.iter().filter_map(|operand| operand.constant()).collect();
             Some(builder.constant(eval::apply(op, ty.scalar, &constants)))
         }
-        _ if operands.len() == 2 => with_constant(op, first, operands[1])
-            .or_else(|| op.is_commutative().then(|| with_constant(op, operands[1], first))?),
+        _ if operands.len() == 2 && op.is_commutative() => {
+            with_constant(op, first, operands[1]).or_else(|| with_constant(op, operands[1], first))
+        }
+        _ if operands.len() == 2 => with_constant(op, first, operands[1]),
         _ => None,
     }
 }
 
+/// The result, if `right` is an integer constant that is the operation's identity or that absorbs `left`.
 fn with_constant<'b>(op: Op, left: Expr<'b>, right: Expr<'b>) -> Option<Expr<'b>> {
     let bits = right.constant().filter(|constant| !constant.ty().is_float())?.bits();
     let ones = right.scalar().mask();
@@ -35,6 +38,7 @@ fn with_constant<'b>(op: Op, left: Expr<'b>, right: Expr<'b>) -> Option<Expr<'b>
     }
 }
 
+/// A lane of a vector that was built from scalars.
 fn known_lane(vector: Expr, lane: usize) -> Option<Expr> {
     let lanes = usize::from(vector.ty().lanes);
     if lanes == 1 {

@@ -285,11 +285,19 @@ impl Kernel {
     /// How many times each value is an operand or is yielded.
     pub fn use_counts(&self) -> ValueMap<u32> {
         let mut counts = self.value_map(0);
-        let mut count = |values: &[Value]| values.iter().for_each(|&value| counts[value] += 1);
-        self.values.values().for_each(|data| count(data.node.operands()));
+        let mut count = |values: &[Value]| {
+            for &value in values {
+                counts[value] += 1;
+            }
+        };
+        for data in self.values.values() {
+            count(data.node.operands());
+        }
         for (_, stmt) in self.stmts() {
             count(&stmt.operands());
-            stmt.regions().iter().for_each(|region| count(&region.yields));
+            for region in stmt.regions() {
+                count(&region.yields);
+            }
         }
         counts
     }
@@ -301,21 +309,33 @@ impl Kernel {
     }
 }
 
+impl Kernel {
+    /// What the kernel declares, without the places where it does.
+    fn declarations(&self) -> (Grid, Arena<Uniform>, Arena<Memory>) {
+        let (mut grid, mut uniforms, mut memories) = (self.grid.clone(), self.uniforms.clone(), self.memories.clone());
+        for grid_loop in grid.blocks.iter_mut().chain(&mut grid.threads) {
+            grid_loop.span = Span::default();
+        }
+        for uniform in uniforms.values_mut() {
+            uniform.span = Span::default();
+        }
+        for memory in memories.values_mut() {
+            memory.span = Span::default();
+        }
+        (grid, uniforms, memories)
+    }
+}
+
 impl PartialEq for Kernel {
+    /// Handles are canonical, so equal kernels have equal arenas. Spans are left out.
     fn eq(&self, other: &Kernel) -> bool {
-        // Handles are canonical, so equal kernels have equal arenas. Spans are left out.
-        let unplaced = |kernel: &Kernel| {
-            let (mut grid, mut uniforms, mut memories) =
-                (kernel.grid.clone(), kernel.uniforms.clone(), kernel.memories.clone());
-            grid.blocks.iter_mut().chain(&mut grid.threads).for_each(|each| each.span = Span::default());
-            uniforms.values_mut().for_each(|uniform| uniform.span = Span::default());
-            memories.values_mut().for_each(|memory| memory.span = Span::default());
-            (grid, uniforms, memories)
-        };
-        (&self.name, &self.params, &self.body, &self.values) == (&other.name, &other.params, &other.body, &other.values)
+        self.name == other.name
+            && self.params == other.params
+            && self.body == other.body
+            && self.values == other.values
             && self.stmts.iter().eq(other.stmts.iter())
             && self.values().all(|value| self.name_of(value) == other.name_of(value))
-            && unplaced(self) == unplaced(other)
+            && self.declarations() == other.declarations()
     }
 }
 

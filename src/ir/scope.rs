@@ -43,17 +43,28 @@ impl Kernel {
 
     pub(crate) fn first_use_out_of_scope(&self) -> Option<StmtId> {
         let Timeline { scopes, uses, .. } = Timeline::of(self);
-        uses.into_iter()
-            .find(|&(value, time, _)| !(scopes[value].start..scopes[value].end).contains(&time))
-            .map(|at| at.2)
+        for Use { value, time, stmt } in uses {
+            if time < scopes[value].start || time >= scopes[value].end {
+                return Some(stmt);
+            }
+        }
+        None
     }
 }
 
+struct Use {
+    value: Value,
+    time: u32,
+    stmt: StmtId,
+}
+
+/// A walk in program order, with a clock that ticks after each statement and at both ends of each region. A variable's
+/// scope is then one interval of time: from its definition to the end of its region.
 struct Timeline<'k> {
     kernel: &'k Kernel,
     now: u32,
     scopes: ValueMap<Scope>,
-    uses: Vec<(Value, u32, StmtId)>,
+    uses: Vec<Use>,
 }
 
 impl Timeline<'_> {
@@ -62,30 +73,44 @@ impl Timeline<'_> {
         let mut timeline = Timeline { kernel, now: 0, scopes: kernel.value_map(nowhere), uses: Vec::new() };
         timeline.region(kernel.body(), None, 0);
         for value in kernel.values().filter(|&value| kernel[value] != Node::Var) {
-            let operands = kernel[value].operands().iter().map(|&operand| timeline.scopes[operand]);
-            timeline.scopes[value] = operands.fold(Scope::EVERYWHERE, Scope::intersect);
+            let mut scope = Scope::EVERYWHERE;
+            for &operand in kernel[value].operands() {
+                scope = scope.intersect(timeline.scopes[operand]);
+            }
+            timeline.scopes[value] = scope;
         }
         timeline
     }
 
+    /// Walks a region that is inside `loops` loops. Only the kernel's body has no `owner`.
     fn region(&mut self, region: &Region, owner: Option<StmtId>, loops: u32) {
         let kernel = self.kernel;
         self.now += 1;
-        let mut defined: Vec<_> =
-            owner.iter().flat_map(|&id| kernel[id].parameters()).map(|var| (var, self.now)).collect();
+        // Each variable of this region, with the time of its definition.
+        let mut defined = Vec::new();
+        if let Some(owner) = owner {
+            defined.extend(kernel[owner].parameters().into_iter().map(|parameter| (parameter, self.now)));
+        }
         for &id in &region.stmts {
             let stmt = &kernel[id];
-            self.uses.extend(stmt.operands().iter().map(|&value| (value, self.now, id)));
+            self.note_uses(&stmt.operands(), id);
             for inner in stmt.regions() {
                 self.region(inner, Some(id), loops + u32::from(stmt.repeats()));
             }
             self.now += 1;
-            defined.extend(stmt.results().iter().map(|&var| (var, self.now)));
+            defined.extend(stmt.results().iter().map(|&result| (result, self.now)));
         }
-        if let Some(id) = owner {
-            self.uses.extend(region.yields.iter().map(|&value| (value, self.now, id)));
+        if let Some(owner) = owner {
+            self.note_uses(&region.yields, owner);
         }
         self.now += 1;
-        defined.into_iter().for_each(|(var, start)| self.scopes[var] = Scope { start, end: self.now, loops });
+        for (var, start) in defined {
+            self.scopes[var] = Scope { start, end: self.now, loops };
+        }
+    }
+
+    fn note_uses(&mut self, values: &[Value], stmt: StmtId) {
+        let time = self.now;
+        self.uses.extend(values.iter().map(|&value| Use { value, time, stmt }));
     }
 }
