@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::reserved::is_reserved;
+use super::reserved::{is_keyword, is_reserved};
 
 /// The most characters that are kept of a name.
 const LONGEST: usize = 80;
@@ -12,9 +12,7 @@ const OWN_PREFIX: &str = "sylvite_";
 pub fn is_usable_entry(name: &str) -> bool {
     let is_identifier = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    let has_reserved_affix = [OWN_PREFIX, "Interlocked", "__"].iter().any(|prefix| name.starts_with(prefix))
-        || name.ends_with("MemoryBarrierWithGroupSync");
-    is_identifier && !has_reserved_affix && !is_reserved(name)
+    is_identifier && !name.starts_with(OWN_PREFIX) && !is_reserved(name)
 }
 
 /// The identifiers of one kernel.
@@ -58,8 +56,8 @@ fn legal_stem(wanted: &str) -> String {
     if !stem.starts_with(|first: char| first.is_ascii_alphabetic()) || stem.starts_with(OWN_PREFIX) {
         stem.insert(0, 'v');
     }
-    // The objects and macros that a later compiler may add will start with a capital, and none ends like this.
-    if stem.starts_with(|first: char| first.is_ascii_uppercase()) || is_reserved(&stem) {
+    // Built-in objects and macros start with a capital, and none ends like this.
+    if stem.starts_with(|first: char| first.is_ascii_uppercase()) || is_keyword(&stem) {
         stem.push('_');
     }
     stem

@@ -204,3 +204,32 @@ fn one_host_runs_many_kernels() {
         assert_eq!(fxc.run(&storing(&value.to_string()), &launch).unwrap(), [words(&[value])]);
     }
 }
+
+#[test]
+#[ignore = "needs FXC and DXC"]
+fn an_entry_name_is_refused_if_either_compiler_would_refuse_it() {
+    let unusable = "AppendStructuredBuffer BlendState CANDIDATE_TYPE COMMITTED_NOTHING CompileShader ComputeShader \
+        D3D10_COMPILER D3DX DIRECT3D FeedbackTexture2D HIT_KIND_NONE HLSL_VERSION InputPatch LineStream NULL RAY_FLAG_NONE \
+        RWTexture2DArray RasterizerOrderedBuffer RayQuery ResourceDescriptorHeap SamplerComparisonState SubpassInput \
+        Technique Texture2DArray Texture2DMS TextureBuffer _Atomic _Pragma __LINE__ float4x4 min16int uint8_t4_packed";
+    let usable = "clamp computeshader distance lerp main normalize null pow saturate step tanh transpose unroll";
+    let compile = |name: &str| {
+        let text = format!("syl 1 kernel `{name}`(data: buffer<f32>) {{ data[0] = pow(tanh(data[1]), data[2]) }}");
+        crate::Compiler::new(&Default::default()).compile(&sylvite_ir::parse(&text)?)
+    };
+    let (fxc, dxc) = (fxc(), dxc());
+    let both_accept = |source: &str, entry: &str| {
+        let shader = Shader::new(source, entry);
+        fxc.compile(&shader).is_ok()
+            && dxc.dxil(&shader, "cs_6_6", &[]).is_ok()
+            && dxc.spirv(&shader, "cs_6_6", &[]).is_ok()
+    };
+    let model = compile("placeholder").unwrap().hlsl;
+    for name in unusable.split_whitespace() {
+        assert!(compile(name).unwrap_err().message.contains("cannot be the name"), "{name}");
+        assert!(!both_accept(&model.replace("placeholder", name), name), "{name}");
+    }
+    for name in usable.split_whitespace() {
+        assert!(both_accept(&compile(name).unwrap().hlsl, name), "{name}");
+    }
+}
