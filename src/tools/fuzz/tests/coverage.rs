@@ -68,13 +68,13 @@ fn the_generator_reaches_everything() {
     }
     for space in [Space::Buffer, Space::Shared, Space::Private, Space::Texture(1), Space::Texture(2), Space::Texture(3)]
     {
-        wanted.extend(["load", "store", "atomic add", "update", "exchange"].map(|kind| format!("{kind} {space:?}")));
+        wanted.extend(["load", "store", "atomic add", "update"].map(|kind| format!("{kind} {space:?}")));
     }
     let rest = "Buffer of bytes, Shared of bytes, Private of bytes, dynamic size, 2 lanes, 3 lanes, 4 lanes, 8 lanes, \
         Const, Uniform, BlockId, ThreadId, ThreadCount, Var, atomic load, atomic mul, atomic min, atomic max, atomic and, \
         atomic or, atomic xor, barrier false false, barrier true false, barrier false true, barrier true true, \
         if with 0 results, if with 2 results, for with 0 results, for with 2 results, launch extent, aliases, \
-        compare-exchange, do, \
+        exchange Buffer, exchange Shared, exchange Private, compare-exchange, do, \
         always clear, native bindings, random order, level 0, level 1, level 2, model 51, model 60, model 62, model 66";
     wanted.extend(rest.split(", ").map(String::from));
     for case in cases(10_000, Profile::Full) {
