@@ -46,7 +46,7 @@ fn bad_input_gets_a_placed_diagnostic_and_no_output() {
         (syl("n: f16", "out[0] = i32(n)"), 2, "f16 scalar"),
         (syl(&buffers.join(", "), "out[0] = 1"), 2, "17th buffer"),
         (stmt("parallel (i, 0, 4) {\nout[i] = 1\n}"), 3, "parallel"),
-        (stmt("gpu_lane (i, 0, 4) {\nout[i] = 1\n}"), 3, "gpu_threads"),
+        (stmt("gpu_lane (i, 0, 4) {\ngpu_thread (j, 0, 2) {\n}\n}"), 3, "gpu_threads"),
         (("k.stmt", "for (x, 0, 4) {\nout[x] = 1\n}".into()), 1, "conceptual_stmt"),
     ] {
         let folder = Folder::new();

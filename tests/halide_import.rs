@@ -108,6 +108,107 @@ fn atomic_stores_become_updates() {
     }
 }
 
+/// The updates of a kernel in which four threads add their keys, 0, 1, 0 and 2, to the bins that the keys name.
+fn updates_of_weighted_histogram(before: &str, block: &str) -> usize {
+    let kernel = in_threads(
+        4,
+        &format!(
+            "allocate s[int32 * 12] in GPUShared\nlet unused = (int32)keys[0]\n\
+             s[x] = 1\ns[x + 8] = keys[x]\ngpu_thread_barrier(2)\n\
+             {before}\natomic (bins) {{\n{block}\n}}\ngpu_thread_barrier(2)\nout[x] = s[x]"
+        ),
+    );
+    let dispatch = Dispatch::of(&kernel).with_buffer("keys", &[0, 1, 0, 2]).with_buffer("out", &[0; 4]);
+    // The checker would find the race in a plain store.
+    assert_eq!(run::<i32>(&kernel, dispatch.with_scalar("one", 1)), [11, 7, 8, 1], "{block}");
+    kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Update { .. })).count()
+}
+
+#[test]
+fn atomic_addresses_are_compared_by_value() {
+    let two_loads = "let a = keys[x]\nlet b = keys[x]";
+    for (before, block) in [
+        (two_loads, "s[a] = s[b] + (b + 5)"),
+        (two_loads, "s[(a + one + -1) % 4] = s[(one + (-1 + b)) % 4] + (b + 5)"),
+        (two_loads, "s[min(a, 3*one)] = s[min(one*3, b)] + (b + 5)"),
+        ("let a = s[x + 8]\nlet b = s[8 + x]", "s[a % 4] = s[b % 4] + (s[x + 8] + 5)"),
+        ("let a = if_then_else(x < 9, keys[x])\nlet b = if_then_else(x < 9, keys[x])", "s[a] = s[b] + (b + 5)"),
+        ("let a = keys[x]\nlet old = s[keys[x]]", "s[a] = old + (a + 5)"),
+    ] {
+        assert_eq!(updates_of_weighted_histogram(before, block), 1, "{block}");
+    }
+    // Each outcome of a comparison at run time has an update of its own.
+    assert_eq!(updates_of_weighted_histogram(two_loads, "s[a*one] = s[b] + (b + 5)"), 2);
+}
+
+#[test]
+fn an_atomic_store_may_read_another_element() {
+    let body = "let unused = (int32)out[0]\nlet a = out[4]\nout[4] = 1\nlet b = out[4]\n\
+                atomic (out) {\nout[a] = out[b] + 5\n}";
+    let kernel = in_threads(1, body);
+    let dispatch = Dispatch::of(&kernel).with_buffer("out", &[10, 20, 0, 0, 0]);
+    assert_eq!(run::<i32>(&kernel, dispatch), [25, 20, 0, 0, 1]);
+}
+
+#[test]
+fn an_atomic_store_is_plain_only_if_all_threads_store_one_value() {
+    for (value, updates) in [("7", 0), ("n", 0), ("x", 1)] {
+        let kernel = in_threads(4, &format!("atomic (out) {{\nout[(int32)keys[x]] = {value}\n}}"));
+        assert_eq!(kernel.updated_memories().len(), updates, "{value}");
+    }
+}
+
+/// A block of 8 by 2 threads around `body`, with `f` declared outside them.
+fn with_block_registers(inner_loop: &str, body: &str) -> sylvite_ir::Result<Kernel> {
+    let text = format!(
+        "gpu_block (b, 0, 4) {{\nallocate f.0[int32 * 64] in Register\n\
+         gpu_thread (y, 0, 2) {{\n{inner_loop} (x, 0, 8) {{\n{body}\n}}\n}}\n}}"
+    );
+    Ok(import(&text, Some(HalideVersion::V21))?.kernels.remove(0))
+}
+
+#[test]
+fn reading_another_threads_registers_is_refused() {
+    for (inner_loop, body) in [
+        ("gpu_thread", "f.0[y*8 + x] = x\nif (x < 7) {\nout[x] = f.0[y*8 + x + 1]\n}"),
+        ("gpu_thread", "if (x + y < 1) {\nf.0[0] = 3\n}\nif (b*8 + x < n) {\nout[x] = f.0[0]\n}"),
+        ("gpu_thread", "f.0[ramp(x*2 + n, 1, 2)] = x2(x)\nfor (r, 0, 3) {\nout[r] = f.0[n + x*2 + r]\n}"),
+        ("gpu_lane", "f.0[y*8 + x] = x\nout[x] = f.0[x]"),
+    ] {
+        let error = with_block_registers(inner_loop, body).unwrap_err().to_string();
+        assert!(error.contains("`f` is in each thread's own registers") && error.contains("GPUShared"), "{error}");
+    }
+}
+
+#[test]
+fn registers_that_each_thread_keeps_to_itself_are_accepted() {
+    let own = "f.0[y*8 + x] = x";
+    for (inner_loop, body) in [
+        ("gpu_thread", format!("{own}\nout[x] = f.0[x + 8*y]")),
+        ("gpu_lane", format!("{own}\nout[x] = f.0[y*8 + 7 - x]")),
+        // Tiles overlap, and each thread computes all of its own.
+        ("gpu_thread", "for (i, 0, 2) {\nf.0[x + i] = x + i\n}\nout[x] = f.0[x] + f.0[x + 1]".to_owned()),
+        // What is loaded from the neighbour is thrown away.
+        ("gpu_thread", format!("{own}\nout[x] = select(x < 8, f.0[y*8 + x], f.0[y*8 + x + 1])")),
+        // The threads that would stray are switched off, by a bound that only the launch or the data shows.
+        ("gpu_thread", format!("{own}\nif (x < n) {{\nout[x] = f.0[y*8 + x % 4]\n}}")),
+        ("gpu_thread", format!("{own}\nif (x < min(n - b, 4)) {{\nout[x] = f.0[y*8 + x % 4]\n}}")),
+        ("gpu_thread", format!("{own}\nif ((int32)mask[x] > 0) {{\nout[x] = f.0[y*8]\n}}")),
+        ("gpu_thread", format!("{own}\nfor (i, 0, n) {{\nf.0[i] = i\n}}\nout[x] = f.0[0]")),
+    ] {
+        with_block_registers(inner_loop, &body).unwrap_or_else(|error| panic!("{body}\n{error}"));
+    }
+}
+
+#[test]
+fn storage_outside_a_lane_loop_belongs_to_the_row() {
+    let kernel = kernel(
+        "gpu_block (b, 0, 1) {\ngpu_thread (y, 0, 2) {\nallocate f[int32 * 3]\ngpu_lane (x, 0, 3) {\n\
+         allocate g[int32 * 1]\ng[0] = y*10 + x\nf[x] = g[0]\nout[y*3 + x] = f[2 - x]\n}\n}\n}",
+    );
+    assert_eq!(run::<i32>(&kernel, Dispatch::of(&kernel).with_buffer("out", &[0; 6])), [2, 1, 0, 12, 11, 10]);
+}
+
 #[test]
 fn loops_follow_the_version() {
     let text = "gpu_block (f.block_id_x, 2, 3) {\nfor (r, 1, 3) {\nout[0] = (int32)out[0] + r*f.block_id_x\n}\n}";

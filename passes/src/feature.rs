@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{BitAnd, BitOr, Sub};
 
 use sylvite_ir::op::{CoreOp, Family, LibraryOp, StrictOp};
-use sylvite_ir::{Kernel, Memory, MemoryId, Node, Op, Scalar, Size, Space, Span, Stmt, Value};
+use sylvite_ir::{Kernel, Memory, Node, Op, Scalar, Size, Space, Span, Stmt, Value};
 
 /// The group-shared memory that Direct3D 12 gives a block.
 pub const MAX_SHARED_BYTES: u64 = 32 << 10;
@@ -79,6 +79,10 @@ features! {
     StrictDivision,
     /// reinterpretations between doubles and 64-bit integers
     DoubleBits,
+    /// arrays of lanes
+    Lanes,
+    /// wave operations
+    Waves,
 }
 
 impl fmt::Display for Feature {
@@ -180,6 +184,7 @@ fn survey(kernel: &Kernel, mut note: impl FnMut(Features, Span)) {
             Space::Shared => shared.features_of(memory),
             space => Features::default()
                 .with(Feature::MixedArrays, memory.mixed)
+                .with(Feature::Lanes, space == Space::Lanes)
                 .with(Feature::HostTypes, space.is_argument() && memory.element.bits() != 32),
         };
         note(features, memory.span);
@@ -188,7 +193,9 @@ fn survey(kernel: &Kernel, mut note: impl FnMut(Features, Span)) {
 
 fn of_stmt(kernel: &Kernel, stmt: &Stmt) -> Features {
     use Feature::*;
-    let (Some(place), Some(accessed)) = (stmt.place(), stmt.accessed()) else { return Features::default() };
+    let (Some(place), Some(accessed)) = (stmt.place(), stmt.accessed()) else {
+        return Features::default().with(Waves, matches!(stmt, Stmt::Wave { .. }));
+    };
     if stmt.updates().is_none() {
         return Features::default().with(Predicates, place.predicate.is_some());
     }
@@ -229,8 +236,8 @@ struct SharedMemory {
 impl SharedMemory {
     fn of(kernel: &Kernel) -> SharedMemory {
         let (mut poolable, mut with_wide_bytes, mut with_wide_halves) = (0, 0, 0);
-        for (id, memory) in kernel.memories().filter(|(_, memory)| memory.space == Space::Shared) {
-            poolable += usize::from(!is_lock(kernel, id));
+        for (_, memory) in kernel.memories().filter(|(_, memory)| memory.space == Space::Shared) {
+            poolable += usize::from(!memory.extra);
             if let Size::Fixed(length) = memory.size {
                 let own = u64::from(memory.element.bytes());
                 with_wide_bytes += u64::from(length) * if own == 2 { own } else { own.max(4) };
@@ -256,13 +263,6 @@ impl SharedMemory {
 /// Whether the size of some shared array is known only at launch.
 pub fn has_dynamic_size(kernel: &Kernel) -> bool {
     kernel.memories().any(|(_, memory)| matches!(memory.size, Size::Dynamic(_)))
-}
-
-/// Whether a shared array is a single word that threads exchange.
-pub fn is_lock(kernel: &Kernel, id: MemoryId) -> bool {
-    let exchanges_it = |stmt: &Stmt| matches!(stmt, Stmt::Exchange { place, .. } if place.memory == id);
-    let is_one_word = kernel[id].size == Size::Fixed(1) && kernel[id].element == Scalar::U32;
-    is_one_word && kernel.stmts().any(|(_, stmt)| exchanges_it(stmt))
 }
 
 /// Whether a shared array of this type can take atomics without becoming one of words.

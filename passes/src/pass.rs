@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sylvite_ir::{Kernel, Result};
 
-use crate::{Features, Options};
+use crate::{Feature, Features, Options};
 
 /// What a pass needs and does, in terms of [`Feature`](crate::Feature)s. The manager holds it to this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,19 @@ pub struct Contract {
     /// Only library functions can be approximated. A formula is a pure function of the operands, and does not depend on
     /// the options. The validator, the fuzzer and the prover hold it to the function's bound in `docs/support.md`.
     pub approximates: Features,
+}
+
+impl Contract {
+    /// Makes a pass wait until arrays of lanes are gone, since their lock step breaks what it may assume of threads.
+    /// Only the passes that lead up to their lowering are exempt.
+    #[doc(hidden)]
+    pub fn after_lanes(mut self) -> Contract {
+        let first_to_go = Features::new(&[Feature::Vectors, Feature::Predicates, Feature::Lanes]);
+        if (self.removes & first_to_go).is_empty() {
+            self.after = self.after | Features::new(&[Feature::Lanes]);
+        }
+        self
+    }
 }
 
 /// A transformation that keeps a kernel's meaning. Most are declared with [`pass!`](crate::pass!).
@@ -108,7 +121,7 @@ macro_rules! pass {
             fn contract(&self) -> $crate::Contract {
                 let contract = &mut $crate::Contract::default();
                 $(contract.$term = $crate::Features::new(&[$($crate::Feature::$feature),*]);)*
-                *contract
+                contract.after_lanes()
             }
 
             fn run(

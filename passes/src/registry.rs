@@ -4,6 +4,7 @@ use sylvite_ir::{Error, Result};
 
 use crate::Level::{self, O0, O1, O2};
 use crate::avoid::*;
+use crate::lanes::Lanes;
 use crate::lower::*;
 use crate::optimise::*;
 use crate::simplify::Simplify;
@@ -13,6 +14,7 @@ use crate::{Pass, Pipeline};
 const STANDARD: &[(&dyn Pass, Level)] = &[
     (&scalarize::Scalarize, O0),
     (&predicates::Predicates, O0),
+    (&Lanes, O0),
     (&atomics::Atomics, O0),
     (&wide_atomics::WideAtomics, O0),
     (&narrow_atomics::NarrowAtomics, O0),

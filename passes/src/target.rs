@@ -106,6 +106,9 @@ impl TargetDescription {
         if self.has(Capability::Int64) {
             native = native | Features::new(&[Feature::Int64, Feature::WideDivision, Feature::WideConversions]);
         }
+        if self.has(Capability::WaveIntrinsics) {
+            native = native | Features::new(&[Feature::Waves]);
+        }
         if self.has(Capability::SixteenBitTypes) {
             native = native | Features::new(&[Feature::Int16, Feature::Float16, Feature::SharedHalves]);
         }

@@ -132,6 +132,9 @@ settings! {
     /// The deepest expression for the index of a staged load.
     stage_max_depth: "stage-loads.max-depth" = 64 in 1..=200;
 
+    /// The most wave reads for one load. Past that, as in a large table, the array goes to shared memory.
+    lanes_max_shuffles: "lanes.max-shuffles" = 8 in 0..=1024;
+
     /// The most values that the arms hand on. Each holds a register where they meet.
     merge_max_values: "merge-arms.max-values" = 48 in 0..=1024;
     /// How deep the expressions of the two arms are compared.

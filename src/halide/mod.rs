@@ -11,7 +11,9 @@
 //! 4. **Translate** the body (`translate`), in one walk that builds IR.
 //!    - A GPU loop disappears, since every thread runs the whole kernel. Its variable becomes an index in the grid.
 //!    - A store that lies outside a thread loop must happen once, so only the first thread on that axis makes it.
-//!    - A store in an `atomic` block becomes an update of its element.
+//!    - An allocation in registers outside a `gpu_lanes` loop becomes a `lanes` array, which a later pass lowers.
+//! 5. **Check for crosstalk** (`crosstalk`): a thread that reads what only another thread's registers hold.
+//! 6. **Resolve atomics** (`atomics`). A store in an `atomic` block, and the loads of its element, become one update.
 //!
 //! # An example
 //!
@@ -43,11 +45,14 @@
 //! # Ok::<(), sylvite_ir::Error>(())
 //! ```
 
+mod atomics;
+mod crosstalk;
 mod element_types;
 mod entry_names;
 mod formula;
 mod host;
 mod known;
+mod scalar_form;
 mod scope;
 mod survey;
 mod syntax;

@@ -27,6 +27,8 @@ pub(super) struct Layout {
     pub grid: Grid,
     /// By the loop's `bound`, which is a node that no other loop has.
     pub loops: FxHashMap<ExprId, LoopPlacement>,
+    /// Whether the threads along x are lanes, which can read one another's registers.
+    pub has_lanes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -132,9 +134,7 @@ impl<'a> Surveyor<'_, 'a> {
     fn for_loop(&mut self, for_loop: &Loop<'a>, span: Span) -> Result<()> {
         self.expr(for_loop.min);
         match for_loop.kind {
-            LoopKind::Block | LoopKind::Thread => self.gpu_loop(for_loop, span),
-            LoopKind::Lane => Err(Error::new("`gpu_lanes` is not supported")
-                .with_help("schedule this loop with `gpu_threads`, and share values through GPUShared memory")),
+            LoopKind::Block | LoopKind::Thread | LoopKind::Lane => self.gpu_loop(for_loop, span),
             LoopKind::Parallel => Err(Error::new("a kernel cannot contain a parallel CPU loop")
                 .with_help("schedule this loop with `gpu_threads`, or leave it serial")),
             LoopKind::Unlowered => Err(Error::new("this loop has not been lowered").with_help(
@@ -177,11 +177,16 @@ impl<'a> Surveyor<'_, 'a> {
             return Err(Error::new(format!("a {level} loop inside this one has the same axis"))
                 .with_help(format!("end their names with `{level}_id_x`, `{level}_id_y` and `{level}_id_z`")));
         };
+        if gpu_loop.kind == LoopKind::Lane && axis != Axis::X {
+            return Err(Error::new("a loop over lanes must be inside all the thread loops")
+                .with_help("reorder the loops so that `gpu_lanes` is inside `gpu_threads`"));
+        }
         for outer in &mut self.enclosing_loops {
             outer.inner_axes[axis as usize] |= outer.is_block == is_block;
         }
 
         let layout = &mut self.survey.layout;
+        layout.has_lanes |= gpu_loop.kind == LoopKind::Lane;
         let grid_loop = GridLoop::new(gpu_loop.name, extent, span);
         layout.loops.insert(gpu_loop.bound, LoopPlacement { axis, extent: grid_loop.fixed() });
         let launched = if is_block { &mut layout.grid.blocks } else { &mut layout.grid.threads };

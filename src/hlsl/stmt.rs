@@ -1,7 +1,7 @@
 //! Statements and control flow.
 
 use rustc_hash::FxHashSet;
-use sylvite_ir::{Fence, Loop, Region, Slot, Stmt, StmtId, Value};
+use sylvite_ir::{Fence, Loop, Region, Slot, Stmt, StmtId, Value, WaveOp};
 
 use super::literal::type_name;
 use super::{LOOP_MACRO, Printer};
@@ -26,6 +26,7 @@ impl Printer<'_> {
             Stmt::Atomic { place, op, value } => self.atomic(place, *op, *value),
             Stmt::Exchange { result, place, expected, value } => self.exchange(*result, place, *expected, *value),
             Stmt::Barrier(fence) => self.barrier(*fence),
+            Stmt::Wave { result, op, operands } => self.wave(*result, *op, operands),
             Stmt::If { condition, then, otherwise, results } => self.branch(id, *condition, [then, otherwise], results),
             Stmt::For(for_loop) => self.for_loop(id, for_loop),
             Stmt::DoWhile { carried, initial, body, results } => self.do_while(id, carried, initial, body, results),
@@ -41,6 +42,16 @@ impl Printer<'_> {
             (false, _) => "Group",
         };
         self.line(format_args!("{memories}MemoryBarrierWithGroupSync();"));
+    }
+
+    fn wave(&mut self, result: Value, op: WaveOp, operands: &[Value]) {
+        let call = match (op, operands) {
+            (WaveOp::Lane, _) => "WaveGetLaneIndex()".to_owned(),
+            (WaveOp::Rank, _) => "WavePrefixCountBits(true)".to_owned(),
+            (WaveOp::Read, &[value, lane]) => format!("WaveReadLaneAt({}, {})", self.value(value), self.value(lane)),
+            _ => unreachable!("a kernel with {op:?} is not printed"),
+        };
+        self.define(result, call);
     }
 
     fn branch(&mut self, id: StmtId, condition: Value, [then, otherwise]: [&Region; 2], results: &[Value]) {

@@ -10,7 +10,7 @@ use crate::limits::{MAX_NESTING, MAX_VALUES};
 use crate::value::{Label, ValueData};
 use crate::{
     Axis, Const, Error, Expr, Fence, Grid, Kernel, Loop, Memory, MemoryId, Node, Op, Param, Place, Region, Result,
-    Scalar, Span, Stmt, Type, Uniform, UniformId, Value, fold,
+    Scalar, Span, Stmt, Type, Uniform, UniformId, Value, WaveOp, fold,
 };
 
 /// Builds a kernel, statement by statement.
@@ -296,6 +296,13 @@ impl Builder {
     /// Waits for the block.
     pub fn barrier(&self, fence: Fence) {
         self.push(Stmt::Barrier(fence));
+    }
+
+    /// Works with the other threads of the wave.
+    pub fn wave(&self, op: WaveOp, operands: &[Expr]) -> Expr<'_> {
+        let result = self.var(operands.first().map_or(Scalar::I32.into(), |offered| offered.ty()));
+        self.push(Stmt::Wave { result: result.value, op, operands: values(operands).into() });
+        result
     }
 
     /// Opens a region, which takes the statements from here to [`end_region`](Builder::end_region).

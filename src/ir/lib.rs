@@ -43,6 +43,7 @@ mod types;
 mod typing;
 mod value;
 mod verify;
+mod wave;
 
 pub use builder::Builder;
 pub use constant::Const;
@@ -58,3 +59,4 @@ pub use stmt::{Fence, Loop, Place, Region, Stmt, StmtId};
 pub use text::{FORMAT_VERSION, parse, print};
 pub use types::{Scalar, Type};
 pub use value::{Node, Value, ValueMap};
+pub use wave::WaveOp;

@@ -17,6 +17,9 @@ pub enum Space {
     Shared,
     /// An allocation for each thread.
     Private,
+    /// An allocation for each row: the threads of a block that differ only in x. They access it in lock step, so each
+    /// sees what the others stored at earlier statements, with no barrier.
+    Lanes,
 }
 
 impl Space {
@@ -74,6 +77,9 @@ pub struct Memory {
     pub words: Option<WordView>,
     /// The length: in `host` elements for an argument, otherwise in `element`s.
     pub size: Size,
+    /// Whether this is a shared array of fixed size that the host does not know of, because a pass has added it. The
+    /// total that a launch gives for shared memory has no room for it.
+    pub extra: bool,
     /// Where it was declared.
     pub span: Span,
 }
@@ -82,7 +88,7 @@ impl Memory {
     /// An array of `element`.
     pub fn new(name: impl Into<String>, space: Space, element: Scalar, size: Size) -> Memory {
         let (name, span) = (name.into(), Span::default());
-        Memory { name, space, element, host: element, mixed: false, words: None, size, span }
+        Memory { name, space, element, host: element, mixed: false, extra: false, words: None, size, span }
     }
 
     /// An array of `size` bytes for accesses of mixed types.

@@ -209,6 +209,21 @@ impl<'b> Rewriter<'b> {
         self.copy_with(id, |region| self.inline(region));
     }
 
+    /// Copies a memory access to another place, which is given in terms of the new kernel.
+    pub fn copy_at(&self, id: StmtId, place: Place) {
+        let old_stmt = &self.old[id];
+        let mut stmt = old_stmt.clone();
+        let defines = |value: Value| old_stmt.results().contains(&value) || old_stmt.parameters().contains(&value);
+        stmt.map_values(|old| if defines(old) { self.fresh(old) } else { self.value(old) }.value);
+        for region in stmt.regions_mut() {
+            *region = self.new.region(|| self.values(&region.yields));
+        }
+        if let Some(old_place) = stmt.place_mut() {
+            *old_place = place;
+        }
+        self.new.push(stmt);
+    }
+
     /// Copies a statement. `fill` builds the inside of each of its regions and returns what that yields.
     pub fn copy_with(&self, id: StmtId, mut fill: impl FnMut(&'b Region) -> Vec<Expr<'b>>) {
         let b = self.new;

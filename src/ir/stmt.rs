@@ -4,7 +4,7 @@ use std::slice::from_mut;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{MemoryId, Op, Value};
+use crate::{MemoryId, Op, Value, WaveOp};
 
 slotmap::new_key_type! {
     /// A handle to a statement of one kernel.
@@ -159,6 +159,15 @@ pub enum Stmt {
         /// The variables that hold the last values yielded for `carried`.
         results: Vec<Value>,
     },
+    /// Works with the other threads of the wave. As with a barrier, every thread of the block must reach it.
+    Wave {
+        /// The variable that receives the outcome.
+        result: Value,
+        /// What it does.
+        op: WaveOp,
+        /// As many as the operation takes.
+        operands: SmallVec<[Value; 2]>,
+    },
 }
 
 impl Stmt {
@@ -170,7 +179,7 @@ impl Stmt {
             | Stmt::Atomic { place, .. }
             | Stmt::Update { place, .. }
             | Stmt::Exchange { place, .. } => Some(place),
-            Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
+            Stmt::Barrier(_) | Stmt::Wave { .. } | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
         }
     }
 
@@ -181,7 +190,7 @@ impl Stmt {
             | Stmt::Atomic { place, .. }
             | Stmt::Update { place, .. }
             | Stmt::Exchange { place, .. } => Some(place),
-            Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
+            Stmt::Barrier(_) | Stmt::Wave { .. } | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
         }
     }
 
@@ -193,7 +202,7 @@ impl Stmt {
             | Stmt::Atomic { value, .. }
             | Stmt::Update { old: value, .. }
             | Stmt::Exchange { value, .. } => Some(value),
-            Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
+            Stmt::Barrier(_) | Stmt::Wave { .. } | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => None,
         }
     }
 
@@ -247,6 +256,7 @@ impl Stmt {
                 operands.extend_from_slice(&for_loop.initial);
             }
             Stmt::DoWhile { initial, .. } => operands.extend_from_slice(initial),
+            Stmt::Wave { operands: given, .. } => operands.extend_from_slice(given),
             Stmt::Load { .. } | Stmt::Update { .. } | Stmt::Barrier(_) => {}
         }
         operands
@@ -269,7 +279,9 @@ impl Stmt {
     /// The variables that it defines for the statements after it.
     pub fn results(&self) -> &[Value] {
         match self {
-            Stmt::Load { result, .. } | Stmt::Exchange { result, .. } => std::slice::from_ref(result),
+            Stmt::Load { result, .. } | Stmt::Exchange { result, .. } | Stmt::Wave { result, .. } => {
+                std::slice::from_ref(result)
+            }
             Stmt::If { results, .. } | Stmt::For(Loop { results, .. }) | Stmt::DoWhile { results, .. } => results,
             Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Update { .. } | Stmt::Barrier(_) => &[],
         }
@@ -314,6 +326,10 @@ impl Stmt {
                 replace(from_mut(result));
             }
             Stmt::Barrier(_) => {}
+            Stmt::Wave { result, operands, .. } => {
+                replace(operands);
+                replace(from_mut(result));
+            }
             Stmt::If { condition, results, .. } => {
                 replace(from_mut(condition));
                 replace(results);

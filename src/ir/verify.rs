@@ -66,6 +66,14 @@ impl Kernel {
         for (id, memory) in self.memories() {
             let is_listed = params.contains(&Param::Memory(id));
             require!(is_listed == memory.space.is_argument(), "`{}` is used but is not an argument", memory.name);
+            let can_be_extra = memory.space == Space::Shared && matches!(memory.size, Size::Fixed(_));
+            require!(
+                can_be_extra || !memory.extra,
+                "`{}` is extra, so it must be shared and of fixed size",
+                memory.name
+            );
+            let has_one_type = !memory.mixed || memory.space != Space::Lanes;
+            require!(has_one_type, "`{}` belongs to lanes, so its elements must be of one type", memory.name);
             verify_view(memory).map_err(|error| error.at(memory.span))?;
             self.verify_size(memory, &known_at_launch).map_err(|error| error.at(memory.span))?;
         }
@@ -83,6 +91,10 @@ impl Kernel {
             Size::Dynamic(_) if memory.space == Space::Private => {
                 return Err(Error::new(format!("private allocation `{name}` has a dynamic size"))
                     .with_help("bound its extent with a constant, or store it in MemoryType::Heap or GPUShared"));
+            }
+            Size::Dynamic(_) if memory.space == Space::Lanes => {
+                return Err(Error::new(format!("`{name}` belongs to lanes, and has a dynamic size"))
+                    .with_help("bound its extent with a constant, as with `bound_extent`"));
             }
             Size::Dynamic(size) => {
                 require!(memory.space == Space::Shared, "the size of argument `{name}` must be a constant");
@@ -123,6 +135,17 @@ impl Kernel {
             Stmt::Update { old, body, .. } => {
                 require!(body.stmts.is_empty(), "an atomic update can hold no statements, not even loads");
                 self.expect_alike(&body.yields, &[*old], "yielded value")?;
+            }
+            Stmt::Wave { result, op, operands } => {
+                require!(operands.len() == op.arity(), "`{}` takes {} operands", op.name(), op.arity());
+                let mut result_type = Type::from(Scalar::I32);
+                if let [offered, lane] = operands[..] {
+                    result_type = self.ty(offered);
+                    let is_word = !result_type.is_vector() && result_type.scalar.bits() == 32;
+                    require!(is_word, "type error: a wave passes 32-bit scalars, not {result_type}");
+                    self.expect(lane, Scalar::I32.into(), "a lane")?;
+                }
+                self.expect(*result, result_type, "the result of a wave operation")?;
             }
             Stmt::Exchange { result, expected, value, .. } => {
                 self.expect(*result, self.ty(*value), "the result of an exchange")?;

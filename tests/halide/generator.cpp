@@ -1,8 +1,8 @@
-// Two kernels with shared memory of dynamic size, atomics and an embedded table. main.cpp checks the result.
 #include "sylvite.h"
 
 using namespace Halide;
 
+// Two kernels with shared memory of dynamic size, atomics and an embedded table. main.cpp checks the result.
 class Tally : public Generator<Tally> {
 public:
     GeneratorParam<std::string> sylvite{"sylvite", ""};  // The program, to go through the header.
@@ -34,3 +34,29 @@ public:
 };
 
 HALIDE_REGISTER_GENERATOR(Tally, tally)
+
+// More arguments than a sort keeps in order, lanes, and constants that decimals would round. It is only compiled.
+class Blend : public Generator<Blend> {
+public:
+    GeneratorParam<std::string> sylvite{"sylvite", ""};
+
+    Input<Buffer<uint8_t, 2>> input{"input"};
+    Input<float[20]> weights{"weights"};
+    Output<Buffer<float, 2>> output{"output"};
+
+    void generate() {
+        Var x("x"), y("y"), xi("xi"), yi("yi");
+        Func held("held");
+        held(x, y) = input(x, y) / 255.0f;
+        Expr sum = 0.0f;
+        for (int i = 0; i < 20; i++) sum += held(x + i % 3, y) * weights[i];
+        output(x, y) = sum;
+
+        output.gpu_tile(x, y, xi, yi, 14, 2).gpu_lanes(xi);
+        held.compute_at(output, yi).gpu_lanes(x);
+
+        if (!sylvite.value().empty()) sylvite::use(*this, {sylvite.value(), {}});
+    }
+};
+
+HALIDE_REGISTER_GENERATOR(Blend, blend)

@@ -1,5 +1,6 @@
 """The adapter and the header, used as a user would. `run` starts this."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -33,6 +34,8 @@ class WaysIn(unittest.TestCase):
         cls.addClassCleanup(shutil.rmtree, cache)
         os.environ["SYLVITE_CACHE"] = cache
         os.environ.pop("HALIDE_ROOT", None)
+        cls.builds = Path(tempfile.mkdtemp())
+        cls.addClassCleanup(shutil.rmtree, cls.builds)
 
     def setUp(self) -> None:
         # Wine sees only this folder's parent.
@@ -105,16 +108,34 @@ class WaysIn(unittest.TestCase):
         flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-I.", "-isystem", root(21) / "include"]
         self.call(MINGW, *flags, HERE / "generator.cpp")
 
-    def test_generator_runs_on_the_real_runtime(self) -> None:
-        (self.work / "sylvite.h").write_text(self.call(SYLVITE, "header"))
-        os.link(HOME / "d3dcompiler_47.dll", self.work / "d3dcompiler_47.dll")
-        for version in VENVS:
+    def ways_to_generate(self, version: int, name: str, outputs: str) -> dict[str, list[object]]:
+        """The command for each way in. The generator is built once for each version of Halide."""
+        generator = self.builds / f"generator-{version}"
+        if not generator.exists():
+            (self.work / "sylvite.h").write_text(self.call(SYLVITE, "header"))
             include, libraries = root(version) / "include", root(version) / "lib64"
             halide = [libraries / "libHalide_GenGen.a", f"-L{libraries}", "-lHalide", f"-Wl,-rpath,{libraries}"]
-            self.call("c++", "-std=c++17", "-I.", f"-I{include}", HERE / "generator.cpp", *halide, "-o", "generator")
-            generate = ["./generator", "-g", "tally", "-e", "object,h,stmt", "-o", "."]
-            generate += ["target=x86-64-windows-d3d12compute"]
-            ways = {"adapter": [SYLVITE, "halide", "--", *generate], "header": [*generate, f"sylvite={SYLVITE}"]}
+            self.call("c++", "-std=c++17", "-I.", f"-I{include}", HERE / "generator.cpp", *halide, "-o", generator)
+        generate = [generator, "-g", name, "-e", outputs, "-o", ".", "target=x86-64-windows-d3d12compute"]
+        return {"adapter": [SYLVITE, "halide", "--", *generate], "header": [*generate, f"sylvite={SYLVITE}"]}
+
+    def test_both_ways_give_the_same_hlsl(self) -> None:
+        for version, name in itertools.product(VENVS, ["tally", "blend"]):
+            with self.subTest(version=version, generator=name):
+                hlsl = {}
+                for way, command in self.ways_to_generate(version, name, "device_code").items():
+                    self.call(*command)
+                    output = self.work / f"{name}.device_code"
+                    hlsl[way] = output.read_text()
+                    output.unlink()
+                self.assertIn(SYLVITE_HLSL, hlsl["adapter"])
+                self.assertEqual(hlsl["header"], hlsl["adapter"])
+
+    def test_generator_runs_on_the_real_runtime(self) -> None:
+        os.link(HOME / "d3dcompiler_47.dll", self.work / "d3dcompiler_47.dll")
+        for version in VENVS:
+            include = root(version) / "include"
+            ways = self.ways_to_generate(version, "tally", "object,h,stmt")
             for way, command in ways.items():
                 with self.subTest(version=version, way=way):
                     self.call(*command)
@@ -124,7 +145,7 @@ class WaysIn(unittest.TestCase):
                     run = f"cd {self.work.name} && xvfb-run -a timeout 120 wine main.exe"
                     self.assertIn("correct", self.call(HERE.parent / "yardstick/in-wine", run))
         self.assertTrue(any((self.work / 'saved "by" header').glob("*.syl")))
-        self.assertIn("Put Sylvite on PATH", self.call(*generate, "sylvite=./missing", status=255))
+        self.assertIn("Put Sylvite on PATH", self.call(*ways["header"][:-1], "sylvite=./missing", status=255))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from pathlib import Path
 import halide as hl
 import numpy as np
 
+import waves
 from case import CASES, Case
 
 HERE = Path(__file__).resolve().parent
@@ -51,6 +52,7 @@ def reference(name: str, folder: Path) -> None:
     for index, data in enumerate([data for _, data in c.arguments] + [np.zeros_like(expected)]):
         data.tofile(folder / f"{index}.bin")
         (folder / f"{index}.shape").write_text(" ".join(map(str, data.shape[::-1])))
+    np.savez(folder / "inputs.npz", **{param.name(): data for param, data in c.arguments})
     np.savez(folder / "expected.npz", values=expected, tolerance=c.tolerance, index=len(c.arguments))
 
 
@@ -81,6 +83,31 @@ def gist(log: Path, pattern: str = r"\w") -> str:
     return " ".join(found[:2])[:160]
 
 
+def difference(got: np.ndarray, want: np.ndarray, tolerance: float) -> str:
+    """Empty if there is none."""
+    same = np.isclose(got, want, tolerance, tolerance, equal_nan=True) if want.dtype.kind == "f" else got == want
+    if same.all():
+        return ""
+    at = tuple(np.argwhere(~same)[0].tolist())
+    return f"{(~same).sum()} of {same.size} differ; at {at[::-1]} got {got[at]!s}, want {want[at]!s}"
+
+
+def judge_with_waves(name: str, folder: Path, sylvite: str, cases: Path) -> dict:
+    """For a case that has passed and has `gpu_lanes`, what is wrong with it on Shader Model 6.0, if anything."""
+    (folder / "again" / name).mkdir(parents=True)
+    again = [sys.executable, __file__, name, "--cases", cases, "--generate-into", folder / "again"]
+    expected, inputs = np.load(folder / "expected.npz"), dict(np.load(folder / "inputs.npz"))
+    want = expected["values"]
+    try:
+        waves.call([sylvite, "halide", "--halide-root", hl.install_dir(), "--save-ir", folder / "ir", "--", *again])
+        for machine, got in waves.outputs(sylvite, folder, inputs, want.size):
+            if detail := difference(got.reshape(want.shape), want, float(expected["tolerance"])):
+                return {"verdict": "wrong", "detail": f"{machine}: {detail}"}
+    except waves.Failed as failure:
+        return {"verdict": "crashed", "detail": f"with waves: {failure}"}
+    return {}
+
+
 def judge(folder: Path, with_dxc: bool) -> dict:
     if not (folder / "expected.npz").exists():
         return {"verdict": "broken-case", "detail": gist(folder / "reference.log")}
@@ -93,11 +120,7 @@ def judge(folder: Path, with_dxc: bool) -> dict:
     if not output.exists():
         return {"verdict": "crashed", "detail": gist(folder / "run.log", "(?i)err|fail|abort")}
     got = np.fromfile(output, want.dtype).reshape(want.shape)
-    tolerance = float(expected["tolerance"])
-    same = np.isclose(got, want, tolerance, tolerance, equal_nan=True) if want.dtype.kind == "f" else got == want
-    if not same.all():
-        at = tuple(np.argwhere(~same)[0].tolist())
-        detail = f"{(~same).sum()} of {same.size} differ; at {at[::-1]} got {got[at]!s}, want {want[at]!s}"
+    if detail := difference(got, want, float(expected["tolerance"])):
         return {"verdict": "wrong", "detail": detail}
     if with_dxc:
         # Its own process: DXC and Halide each carry a copy of LLVM.
@@ -120,6 +143,7 @@ def main() -> int:
     parser.add_argument("--cases", type=Path, default=HERE / "cases", help="folder of case files")
     parser.add_argument("--under", default="", help="prefix for the command that runs Halide's compiler")
     parser.add_argument("--dxc", action="store_true", help="DXC must also accept the HLSL, as 2018 and as 2021")
+    parser.add_argument("--waves", metavar="SYLVITE", help="cases with gpu_lanes must also pass with wave intrinsics")
     parser.add_argument("--keep", type=Path, help="copy each case's files here")
     parser.add_argument("--json", type=Path, help="write the results here")
     parser.add_argument("--generate-into", type=Path, help=argparse.SUPPRESS)
@@ -138,6 +162,8 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory(dir=HOME / "root/jobs") as scratch:
         work = Path(scratch)
+        if options.waves:
+            waves.check_device(options.waves, work)
         for name in names:
             (work / name).mkdir()
         again = [sys.executable, __file__, *names, "--cases", options.cases, "--generate-into", work]
@@ -153,6 +179,10 @@ def main() -> int:
             [HERE / "in-wine", f"cd {work.name} && xvfb-run -a sh -c {shlex.quote(loop)}"], capture_output=True
         )
         results = {name: judge(work / name, options.dxc) for name in names}
+        if options.waves:
+            for name, result in results.items():
+                if result["verdict"] == "ok" and "gpu_lane" in (work / name / "pipeline.stmt").read_text():
+                    result |= judge_with_waves(name, work / name, options.waves, options.cases)
         if options.keep:
             shutil.copytree(work, options.keep, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.dll", "*.exe"))
 

@@ -22,7 +22,7 @@ pub struct Facts {
     pub(super) remainder: i128,
 }
 
-pub(super) fn gcd(mut a: u64, mut b: u64) -> u64 {
+pub(crate) fn gcd(mut a: u64, mut b: u64) -> u64 {
     while b != 0 && a != 1 {
         (a, b) = (b, a % b);
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use sylvite_ir::{Kernel, Memory, MemoryId, Place, Result, Rewrite, Rewriter, Scalar, Size, Space, StmtId, Value};
 
 use super::fields::Field;
-use crate::feature::{has_dynamic_size, has_shared_atomics, is_lock};
+use crate::feature::{has_dynamic_size, has_shared_atomics};
 use crate::{Capability, Context, MAX_SHARED_BYTES, pass};
 
 /// A longer array is too large in any case, and its size in bytes must not wrap round to a small one.
@@ -35,16 +35,17 @@ pass! {
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let is_pooled = has_dynamic_size(kernel);
-    let mut changes = if is_pooled {
-        pool_everything(kernel)
-    } else {
-        pack_what_must_be(kernel, context.options().target().has(Capability::SixteenBitTypes))
-    };
+    let mut changes = pack_what_must_be(kernel, context.options().target().has(Capability::SixteenBitTypes));
+    if is_pooled {
+        changes.retain(|&(id, _)| kernel[id].extra);
+        changes.extend(pool_everything(kernel));
+    }
     if changes.is_empty() {
         return Ok(None);
     }
     // Widest first, each array in a pool is aligned without padding, which the runtime's total has no room for.
-    changes.sort_by_key(|&(id, _)| Reverse(if kernel[id].mixed { 8 } else { kernel[id].element.bytes() }));
+    let alignment = |memory: &Memory| if memory.mixed { 8 } else { memory.element.bytes() };
+    changes.sort_by_key(|&(id, _)| (kernel[id].extra, Reverse(alignment(&kernel[id]))));
     kernel.rewrite(&Relayout { changes, is_pooled, homes: RefCell::default() }).map(Some)
 }
 
@@ -70,9 +71,9 @@ fn arrays_by_size(kernel: &Kernel, has_halves: bool) -> Vec<(MemoryId, &Memory, 
 }
 
 fn pool_everything(kernel: &Kernel) -> Vec<(MemoryId, Layout)> {
-    // The runtime's total has no room for a lock, so that stays outside.
+    // The runtime's total has no room for what passes have added, so that stays outside.
     let mut arrays = arrays_by_size(kernel, false);
-    arrays.retain(|&(id, ..)| !is_lock(kernel, id));
+    arrays.retain(|(_, memory, _)| !memory.extra);
     match arrays[..] {
         [(_, only, _)] if only.element == Scalar::U32 => Vec::new(),
         _ => arrays.into_iter().map(|(id, ..)| (id, Layout::Packed)).collect(),
@@ -98,7 +99,7 @@ fn pack_what_must_be(kernel: &Kernel, has_halves: bool) -> Vec<(MemoryId, Layout
 
 struct Relayout {
     changes: Vec<(MemoryId, Layout)>,
-    /// Whether all of them go into the first.
+    /// Whether all of them but the extra ones, which come last, go into the first.
     is_pooled: bool,
     homes: RefCell<FxHashMap<MemoryId, Home>>,
 }
@@ -125,12 +126,13 @@ impl Rewrite for Relayout {
             };
             let element_bytes = if layout == Layout::Packed { memory.element.bytes() } else { 4 };
             let bytes = length * element_bytes;
-            let (words, start) = if self.is_pooled { (pool, end) } else { (id, zero) };
+            let is_pooled = self.is_pooled && !memory.extra;
+            let (words, start) = if is_pooled { (pool, end) } else { (id, zero) };
             end = start + if memory.mixed { (bytes + 3) & -4 } else { bytes };
 
             let word_count = (end + 3) >> 2;
             let size = match word_count.as_int() {
-                Some(count) if !self.is_pooled => Size::Fixed(count as u32),
+                Some(count) if !is_pooled => Size::Fixed(count as u32),
                 _ => Size::Dynamic(word_count.value()),
             };
             b.edit_memory(words, |memory| {
@@ -139,7 +141,8 @@ impl Rewrite for Relayout {
             });
             self.homes.borrow_mut().insert(id, Home { words, byte_offset: start.value(), layout });
         }
-        if self.is_pooled && self.changes.len() > 1 {
+        let pooled_count = self.changes.iter().filter(|&&(id, _)| !rewriter.old[id].extra).count();
+        if self.is_pooled && pooled_count > 1 {
             b.edit_memory(pool, |memory| memory.name = "pool".into());
         }
     }

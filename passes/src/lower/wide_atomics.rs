@@ -178,7 +178,9 @@ fn words_of(b: &Builder, place: &Place, memory: &Memory, protocol: Protocol) -> 
 }
 
 fn add_lock(b: &Builder) -> MemoryId {
-    let lock = b.add_memory(Memory::new("lock", Space::Shared, U32, Size::Fixed(1)));
+    let mut word = Memory::new("lock", Space::Shared, U32, Size::Fixed(1));
+    word.extra = true;
+    let lock = b.add_memory(word);
     let is_first_thread = (b.thread_id(Axis::X) | b.thread_id(Axis::Y) | b.thread_id(Axis::Z)).eq(0);
     b.when(is_first_thread, || b.store(Place::new(lock, b.int(I32, 0)), b.int(U32, 1)));
     b.barrier(Fence { shared: true, device: false });

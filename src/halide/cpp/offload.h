@@ -103,13 +103,14 @@ private:
         return hl::Load::make(Halide::Handle(), state_name, 0, {}, {}, hl::const_true(), {});
     }
 
-    // Buffers come first, then wider types before narrower ones, as in Halide.
+    // Buffers come first, then wider types before narrower ones. Halide's sort is not stable either, so with the same
+    // C++ library this gives ties the order that they have under `sylvite halide`.
     static std::vector<hl::DeviceArgument> arguments_of(const hl::For *loop) {
         hl::HostClosure closure;
         closure.include(loop->body, loop->name);
         std::vector<hl::DeviceArgument> arguments = closure.arguments();
         auto rank = [](const hl::DeviceArgument &a) { return std::make_tuple(!a.is_buffer, -a.type.bits()); };
-        std::stable_sort(arguments.begin(), arguments.end(), [&](auto &a, auto &b) { return rank(a) < rank(b); });
+        std::sort(arguments.begin(), arguments.end(), [&](auto &a, auto &b) { return rank(a) < rank(b); });
         return arguments;
     }
 

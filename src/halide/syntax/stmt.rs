@@ -107,12 +107,7 @@ impl<'a> Parser<'a> {
                 StmtKind::Assert(condition, message)
             }
             ("if", "(") => return self.branch().map(Some),
-            ("atomic", "(" | "{") => {
-                // Older releases name only the mutex, if there is one; newer ones name the Func first.
-                let names = self.header()?;
-                let has_mutex = names.len() > 1 || names.iter().any(|name| name.ends_with(".mutex"));
-                return self.with_block(start, |body| StmtKind::Atomic { has_mutex, body });
-            }
+            ("atomic", "(" | "{") => return self.atomic().map(Some),
             ("fork", "{") | ("acquire", "(") => {
                 self.header()?;
                 return self.with_block(start, StmtKind::Task);
@@ -180,6 +175,17 @@ impl<'a> Parser<'a> {
         }
         let allocate = Allocate { name, element, extents, memory_type, condition, custom_new };
         Ok(Stmt { kind: StmtKind::Allocate(allocate), span })
+    }
+
+    fn atomic(&mut self) -> Result<Stmt<'a>> {
+        let start = self.peek().start;
+        // Older releases name only the mutex, if there is one; newer ones name the Func first.
+        let names = self.header()?;
+        let has_mutex = names.len() > 1 || names.iter().any(|name| name.ends_with(".mutex"));
+        let span = self.span_from(start);
+        let body = self.block()?;
+        let whole_span = self.span_from(start);
+        Ok(Stmt { kind: StmtKind::Atomic { func: names.first().copied(), has_mutex, body, whole_span }, span })
     }
 
     fn branch(&mut self) -> Result<Stmt<'a>> {

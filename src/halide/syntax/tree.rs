@@ -172,8 +172,11 @@ pub enum StmtKind<'a> {
     },
     Loop(Loop<'a>),
     Atomic {
+        func: Option<&'a str>,
         has_mutex: bool,
         body: BlockId,
+        /// The statement with its body.
+        whole_span: Span,
     },
     /// `produce` or `consume`.
     Stage {

@@ -43,7 +43,7 @@ impl<'a> Translator<'a> {
         translate: impl FnOnce(&mut Self) -> Result<Expr<'a>>,
     ) -> Result<(Expr<'a>, Region)> {
         // An atomic update must stay one pure function, so there even a scalar condition predicates its loads.
-        let can_branch = !is_taken.ty().is_vector() && self.atomic.is_none();
+        let can_branch = !is_taken.ty().is_vector() && !self.in_atomic_block;
         if can_branch {
             self.builder.begin_region();
             let value = translate(self)?;

@@ -1,9 +1,10 @@
 //! Buffers and allocations, and their loads and stores.
 
-use sylvite_ir::{Error, Expr, Memory, MemoryId, Place, Region, Result, Scalar, Size, Space, Type};
+use sylvite_ir::{Axis, Error, Expr, Memory, MemoryId, Place, Result, Scalar, Size, Space, Type};
 
 use super::Translator;
 use super::expr::{TypeHint, pointer_error};
+use crate::halide::crosstalk::CopiedAllocation;
 use crate::halide::syntax::{Allocate, Argument, ArgumentKind, ExprId, Store, Written, type_name};
 
 /// The most elements that an allocation may have: at eight bytes each, its size must still fit in an int32.
@@ -29,6 +30,11 @@ pub(super) enum View<'a> {
 /// Whether Halide gives this name to an allocation that holds several Funcs.
 fn is_merged(name: &str) -> bool {
     name.starts_with("allocgroup__") || name.starts_with("__shared")
+}
+
+/// Whether threads that differ on this axis each have an allocation of their own.
+fn has_copies_along(space: Space, axis: Axis) -> bool {
+    space == Space::Private || (space == Space::Lanes && axis != Axis::X)
 }
 
 impl<'a> Translator<'a> {
@@ -62,6 +68,12 @@ impl<'a> Translator<'a> {
                 .with_help("bound its extent with a constant, or store it in MemoryType::Heap or GPUShared"));
         }
         let memory = self.builder.add_memory(Memory::new(name, space, element, size));
+        let mut outer_axes = self.axes_outside_threads();
+        outer_axes.retain(|&axis| has_copies_along(space, axis));
+        if !outer_axes.is_empty() {
+            let span = self.builder.kernel()[memory].span;
+            self.copied_allocations.push(CopiedAllocation { name: name.to_owned(), span, outer_axes });
+        }
         let may_mix = space == Space::Shared && (is_merged(name) || element == Scalar::U8 || self.source.is_exact);
         let view = if may_mix { View::Merged } else { View::Typed };
         self.arrays.bind(name, Array { memory, view });
@@ -71,10 +83,12 @@ impl<'a> Translator<'a> {
     fn space_of(&self, allocate: &Allocate) -> Result<Space> {
         let is_outside_threads = self.in_thread_loop == [false; 3];
         let is_at_block_level = is_outside_threads && !self.axes_outside_threads().is_empty();
+        let is_outside_lanes = self.source.layout.has_lanes && !self.in_thread_loop[Axis::X as usize];
         match allocate.memory_type {
             "GPUShared" | "GPUSharedAsync" => Ok(Space::Shared),
             "Auto" if allocate.name.starts_with("__shared") => Ok(Space::Shared),
             "Auto" | "Heap" if is_at_block_level => Ok(Space::Shared),
+            "Auto" | "Heap" | "Stack" | "Register" if is_outside_lanes => Ok(Space::Lanes),
             "Auto" | "Heap" | "Stack" | "Register" => Ok(Space::Private),
             other => Err(Error::new(format!("a kernel cannot allocate `{}` in {other}", allocate.name))
                 .with_help("store it in MemoryType::GPUShared, Register, Stack or Heap")),
@@ -224,7 +238,7 @@ impl<'a> Translator<'a> {
             return Err(Error::new(message).with_help(help));
         };
         self.prepare_access(name, array, element)?;
-        Ok(self.read(place, element))
+        Ok(self.builder.load(place, element))
     }
 
     pub(super) fn store(&mut self, store: &Store) -> Result<()> {
@@ -244,26 +258,22 @@ impl<'a> Translator<'a> {
         if lanes != value.ty().lanes {
             return Err(Error::new(format!("type error: this stores {} at {lanes} index(es)", type_name(value.ty()))));
         }
-        if self.builder.kernel()[place.memory].space == Space::Private {
-            self.builder.store(place, value);
-            self.forget_shared_loads();
-            return Ok(());
+        let space = self.builder.kernel()[place.memory].space;
+        match self.is_storing_thread(space) {
+            Some(is_storing_thread) => self.builder.when(is_storing_thread, || self.builder.store(place, value)),
+            None => self.builder.store(place, value),
         }
-        let Some(is_first_thread) = self.is_first_thread_outside_loops() else {
-            return self.publish(place, value);
-        };
-        self.builder.begin_region();
-        self.publish(place, value)?;
-        let store = self.builder.end_region(&[]);
-        self.builder.branch(is_first_thread, store, Region::default());
         Ok(())
     }
 
     /// Every thread runs what lies outside a thread loop, but it must take effect once. This chooses the thread that
-    /// stores, or is `None` inside all the thread loops.
-    fn is_first_thread_outside_loops(&self) -> Option<Expr<'a>> {
+    /// stores, or is `None` if all do.
+    fn is_storing_thread(&self, space: Space) -> Option<Expr<'a>> {
         let mut condition: Option<Expr> = None;
         for axis in self.axes_outside_threads() {
+            if has_copies_along(space, axis) {
+                continue;
+            }
             let is_first = self.builder.thread_id(axis).eq(0);
             condition = Some(condition.map_or(is_first, |on_other_axes| on_other_axes & is_first));
         }

@@ -1,6 +1,5 @@
 //! Translates one kernel from Halide's syntax to IR, in one walk over its statements.
 
-mod atomic;
 mod call;
 mod conditional;
 mod expr;
@@ -16,9 +15,10 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 use sylvite_ir::{Alignment, Builder, Error, Expr, Kernel, MemoryId, Param, Result, Scalar, Span, Uniform};
 
-use self::atomic::AtomicLoads;
 use self::memory::Array;
 use self::mixed::StoredTypes;
+use super::atomics::{self, AtomicBlock};
+use super::crosstalk::{self, CopiedAllocation};
 use super::scope::Scope;
 use super::survey::Layout;
 use super::syntax::{Argument, ArgumentKind, Stmt, Tree, Written, recurse};
@@ -56,7 +56,9 @@ pub(super) fn translate(tree: &Tree, source: Source, warnings: &mut Vec<Error>) 
         stored_types: StoredTypes::default(),
         in_thread_loop: [false; 3],
         active_lanes: None,
-        atomic: None,
+        in_atomic_block: false,
+        atomic_blocks: Vec::new(),
+        copied_allocations: Vec::new(),
     };
     for argument in &source.arguments {
         let span = argument.declared.span;
@@ -64,9 +66,11 @@ pub(super) fn translate(tree: &Tree, source: Source, warnings: &mut Vec<Error>) 
         translator.declare(argument).map_err(|error| error.at(span))?;
     }
     translator.stmts(source.body)?;
+    let Translator { atomic_blocks, copied_allocations, .. } = translator;
     let mut kernel = builder.finish()?;
     kernel.span = source.span;
-    atomic::remove_replaced_loads(&mut kernel);
+    crosstalk::check(&kernel, &copied_allocations)?;
+    kernel = atomics::resolve(kernel, &atomic_blocks)?;
     if !source.is_exact {
         sort_arguments(&mut kernel);
     }
@@ -104,8 +108,10 @@ struct Translator<'a> {
     in_thread_loop: [bool; 3],
     /// Inside an arm of a lazy `if_then_else`, the vector lanes that take that arm.
     active_lanes: Option<Expr<'a>>,
-    /// Present inside an `atomic` block.
-    atomic: Option<AtomicLoads<'a>>,
+    in_atomic_block: bool,
+    /// The outermost ones, in order. Their loads and stores are plain until the whole kernel is known.
+    atomic_blocks: Vec<AtomicBlock>,
+    copied_allocations: Vec<CopiedAllocation>,
 }
 
 impl<'a> Translator<'a> {

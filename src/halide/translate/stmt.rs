@@ -3,7 +3,7 @@
 use sylvite_ir::{Axis, Error, Fence, Region, Result, Scalar, Span};
 
 use super::Translator;
-use super::atomic::AtomicLoads;
+use crate::halide::atomics::AtomicBlock;
 use crate::halide::survey::LoopPlacement;
 use crate::halide::syntax::{BlockId, ExprId, ExprKind, Loop, LoopKind, Stmt, StmtKind};
 use crate::halide::version::HalideVersion;
@@ -36,7 +36,6 @@ impl<'a> Translator<'a> {
     fn region(&mut self, block: BlockId) -> Result<Region> {
         self.builder.begin_region();
         self.block(block)?;
-        self.forget_shared_loads();
         Ok(self.builder.end_region(&[]))
     }
 
@@ -56,10 +55,11 @@ impl<'a> Translator<'a> {
             StmtKind::Atomic { has_mutex: true, .. } => Err(Error::new("a kernel cannot lock a mutex").with_help(
                 "make each element of the Tuple depend on itself alone, or use `rfactor` in place of `atomic`",
             )),
-            StmtKind::Atomic { body, .. } if self.atomic.is_none() => {
-                self.atomic = Some(AtomicLoads::default());
+            StmtKind::Atomic { func, body, whole_span, .. } if !self.in_atomic_block => {
+                self.atomic_blocks.push(AtomicBlock { func: func.map(str::to_owned), span: whole_span });
+                self.in_atomic_block = true;
                 self.block(body)?;
-                self.atomic = None;
+                self.in_atomic_block = false;
                 Ok(())
             }
             StmtKind::Atomic { body, .. } | StmtKind::Scope(body) => self.block(body),
@@ -125,7 +125,6 @@ impl<'a> Translator<'a> {
                 .with_help("1 fences device memory, 2 shared memory, 3 both"));
         };
         self.builder.barrier(Fence { device: mask & FENCE_DEVICE != 0, shared: mask & FENCE_SHARED != 0 });
-        self.forget_shared_loads();
         Ok(())
     }
 
@@ -140,7 +139,6 @@ impl<'a> Translator<'a> {
         self.stored_types.note_loop(index, start, end);
         let outer_values = self.values.mark();
         self.values.bind(for_loop.name, Some(index));
-        self.forget_shared_loads();
         let body = self.region(for_loop.body)?;
         self.values.restore(outer_values);
         self.builder.repeat(index, start, end, &[], body);

@@ -11,7 +11,7 @@ impl<'a> Translator<'a> {
         let [texture, _descriptor, coordinates_and_extents @ ..] = ids else { return Err(malformed_access()) };
         let coordinates: Vec<ExprId> = coordinates_and_extents.iter().copied().step_by(2).collect();
         let place = self.texel(*texture, &coordinates, element)?;
-        Ok(self.read(place, element))
+        Ok(self.builder.load(place, element))
     }
 
     /// `image_store(name, descriptor, x, y, ..., value)`

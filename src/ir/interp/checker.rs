@@ -43,9 +43,9 @@ pub enum Fault {
     Race,
     /// An allocation is read where nothing has written it.
     Uninitialised,
-    /// An index is outside its memory.
+    /// An index is outside its memory, or a wave has no thread in the lane that is read.
     OutOfBounds,
-    /// The threads of a block do not all reach the same barrier.
+    /// The threads of a block do not all reach the same barrier or wave operation.
     DivergentBarrier,
 }
 
@@ -137,6 +137,7 @@ pub struct Checker {
     allocations: FxHashMap<(MemoryId, usize), Cell>,
     device_epoch: u64,
     shared_epoch: u64,
+    lock_step_epoch: u64,
 }
 
 impl Checker {
@@ -155,6 +156,17 @@ impl Checker {
         }
     }
 
+    /// Lanes that move on in lock step see all that their row has done so far.
+    pub fn lock_step(&mut self) {
+        self.lock_step_epoch += 1;
+    }
+
+    pub fn empty_lane(&mut self, stmt: StmtId, lane: i128, at: Witness) {
+        self.report(stmt, Fault::OutOfBounds, at, None, || {
+            format!("out of bounds: {} reads lane {lane} of its wave, which has no thread", at.thread)
+        });
+    }
+
     pub fn reach(&mut self, stmt: StmtId, index: i32) {
         let indices = self.reached.entry(stmt).or_insert(index..=index);
         *indices = index.min(*indices.start())..=index.max(*indices.end());
@@ -168,7 +180,11 @@ impl Checker {
 
     pub fn access(&mut self, access: &Access) {
         let Access { memory, effect, by, .. } = *access;
-        let epoch = if memory.space == Space::Shared { self.shared_epoch } else { self.device_epoch };
+        let epoch = match memory.space {
+            Space::Shared => self.shared_epoch,
+            Space::Lanes => self.lock_step_epoch,
+            _ => self.device_epoch,
+        };
         let now = Touch { by, epoch };
         let cells = if memory.space.is_argument() { &mut self.arguments } else { &mut self.allocations };
         let step = if memory.mixed { 1 } else { access.bytes.len() };
@@ -203,7 +219,7 @@ impl Checker {
             cell.record(kind, now);
         }
         let element = || match memory.space {
-            Space::Private => format!("`{}`", memory.name),
+            Space::Private | Space::Lanes => format!("`{}`", memory.name),
             _ => format!("`{}[{}]`", memory.name, access.bytes.start / access.bytes.len()),
         };
         if undefined {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::WaveOrder;
 use crate::limits::MAX_STEPS;
 use crate::{Const, GridLoop, Kernel, Scalar};
 
@@ -90,6 +91,10 @@ pub struct Dispatch {
     pub aliases: BTreeMap<String, String>,
     /// How many instructions to run before giving up.
     pub max_steps: u64,
+    /// How many lanes a wave has: a power of two from 4 to 128.
+    pub wave_size: u32,
+    /// Which threads share a wave.
+    pub wave_order: WaveOrder,
 }
 
 impl Dispatch {
@@ -103,6 +108,8 @@ impl Dispatch {
             buffers: BTreeMap::new(),
             aliases: BTreeMap::new(),
             max_steps: MAX_STEPS,
+            wave_size: 32,
+            wave_order: WaveOrder::default(),
         }
     }
 

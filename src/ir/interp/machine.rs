@@ -9,11 +9,12 @@ use smallvec::SmallVec;
 
 use super::checker::{Access, Checker, Effect, Thread, Witness};
 use super::program::{Instruction, Program};
+use super::waves::Waves;
 use super::{Buffer, Dispatch, storage};
 use crate::limits::MAX_BLOCK_BYTES;
 use crate::{
-    Const, Error, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId, Type,
-    Value, eval,
+    Const, Error, Fence, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId,
+    Type, Value, WaveOp, eval,
 };
 
 const UNDEFINED_BYTE: u8 = 0xa5;
@@ -75,11 +76,32 @@ struct State {
     /// The position in the block, which picks this thread's slice of each private allocation.
     rank: usize,
     block_size: usize,
+    /// How many threads a row has, which share a slice of each `lanes` allocation.
+    row_size: usize,
     counter: usize,
     registers: Vec<Const>,
 }
 
+/// Why a thread has stopped running.
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Finished,
+    /// It keeps lock step.
+    Paused,
+    /// At a barrier or a wave operation, for the whole block.
+    Waiting(StmtId),
+}
+
 impl State {
+    /// Which copy of a memory this thread uses, and how many the block has.
+    fn copy_of(&self, memory: &Memory) -> (usize, usize) {
+        match memory.space {
+            Space::Private => (self.rank, self.block_size),
+            Space::Lanes => (self.rank / self.row_size, self.block_size / self.row_size),
+            _ => (0, 1),
+        }
+    }
+
     fn length_of(&self, memory: &Memory, program: &Program) -> u32 {
         match memory.size {
             Size::Dynamic(size) => self.registers[program.register[size]].as_int().max(0) as u32,
@@ -141,6 +163,7 @@ impl<'a> Machine<'a> {
         let ids: Vec<Value> =
             kernel.values().filter(|&v| matches!(kernel[v], Node::BlockId(_) | Node::ThreadId(_))).collect();
         let mut threads = vec![first; points(dispatch.threads).count()];
+        let waves = Waves::new(dispatch.threads, dispatch.wave_size, dispatch.wave_order)?;
         for block in points(dispatch.blocks) {
             for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
                 if !memory.space.is_argument() {
@@ -160,7 +183,7 @@ impl<'a> Machine<'a> {
                 }
             }
             self.checker.iter_mut().for_each(|checker| checker.start_block());
-            self.block(&mut threads)?;
+            self.block(&mut threads, &waves)?;
         }
         Ok(())
     }
@@ -187,8 +210,8 @@ impl<'a> Machine<'a> {
                 _ => continue,
             };
         }
-        let mut state =
-            State { id: Thread::default(), rank: 0, block_size: block_size as usize, counter: 0, registers };
+        let (block_size, row_size) = (block_size as usize, dispatch.threads[0].max(1) as usize);
+        let mut state = State { id: Thread::default(), rank: 0, block_size, row_size, counter: 0, registers };
         self.resume(&mut state, program.prologue)?;
 
         for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
@@ -196,32 +219,81 @@ impl<'a> Machine<'a> {
                 continue;
             }
             let length = u64::from(state.length_of(memory, program));
-            let copies = if memory.space == Space::Private { block_size } else { 1 };
+            let copies = state.copy_of(memory).1 as u64;
             contents.bytes = vec![0; reserve(length * u64::from(memory.element.bytes()), copies)?];
         }
         Ok(state)
     }
 
-    fn block(&mut self, threads: &mut [State]) -> Result<()> {
+    fn block(&mut self, threads: &mut [State], waves: &Waves) -> Result<()> {
         loop {
-            let mut stops = Vec::with_capacity(threads.len());
-            for state in threads.iter_mut() {
-                stops.push((state.id, self.resume(state, self.program.code.len())?));
+            let waiting_at = self.run_until_all_wait(threads)?;
+            let Some(first_rank) = waiting_at.iter().position(Option::is_some) else { return Ok(()) };
+            let meeting = waiting_at[first_rank].expect("this thread waits");
+            if let Some(checker) = &mut self.checker {
+                let witness = |rank: usize| {
+                    let span = self.kernel.stmt_span(waiting_at[rank].unwrap_or(meeting));
+                    Witness { thread: threads[rank].id, span }
+                };
+                let astray_rank = waiting_at.iter().position(|&stmt| stmt != Some(meeting));
+                let fence = if let Stmt::Barrier(fence) = self.kernel[meeting] { fence } else { Fence::default() };
+                checker.barrier(meeting, fence, witness(first_rank), astray_rank.map(witness));
             }
-            let Some((waiting, barrier)) = stops.iter().find_map(|&(thread, stop)| Some((thread, stop?))) else {
-                return Ok(());
-            };
-            if let (Some(checker), Stmt::Barrier(fence)) = (&mut self.checker, &self.kernel[barrier]) {
-                let witness = |thread, stop| Witness { thread, span: self.kernel.stmt_span(stop) };
-                let astray = stops.iter().find(|(_, stop)| *stop != Some(barrier));
-                let astray = astray.map(|&(thread, stop)| witness(thread, stop.unwrap_or(barrier)));
-                checker.barrier(barrier, *fence, witness(waiting, barrier), astray);
+            for (rank, &stmt) in waiting_at.iter().enumerate() {
+                if let Some(id) = stmt {
+                    self.wave_operation(id, rank, threads, waves);
+                }
             }
         }
     }
 
-    /// Runs a thread up to instruction `end`, or to a barrier, which it returns.
-    fn resume(&mut self, state: &mut State, end: usize) -> Result<Option<StmtId>> {
+    /// Gives the statement at which each thread waits, or `None` if it has finished.
+    fn run_until_all_wait(&mut self, threads: &mut [State]) -> Result<Vec<Option<StmtId>>> {
+        let end = self.program.code.len();
+        let mut stops = Vec::with_capacity(threads.len());
+        for state in threads.iter_mut() {
+            stops.push(self.resume(state, end)?);
+        }
+        loop {
+            let paused = threads.iter().zip(&stops).filter(|(_, stop)| **stop == Stop::Paused);
+            let Some(earliest) = paused.map(|(state, _)| state.counter).min() else { break };
+            if let Some(checker) = &mut self.checker {
+                checker.lock_step();
+            }
+            for (state, stop) in threads.iter_mut().zip(&mut stops) {
+                if *stop == Stop::Paused && state.counter == earliest {
+                    *stop = self.resume(state, end)?;
+                }
+            }
+        }
+        let waiting_at = |stop: Stop| if let Stop::Waiting(stmt) = stop { Some(stmt) } else { None };
+        Ok(stops.into_iter().map(waiting_at).collect())
+    }
+
+    /// Gives one thread its result, if the statement at which it waits is a wave operation.
+    fn wave_operation(&mut self, id: StmtId, rank: usize, threads: &mut [State], waves: &Waves) {
+        let Stmt::Wave { result, op, ref operands } = self.kernel[id] else { return };
+        let register = &self.program.register;
+        let outcome = match op {
+            WaveOp::Lane => Const::int(Scalar::I32, waves.lane_of(rank) as i128),
+            WaveOp::Rank => Const::int(Scalar::I32, waves.threads_below(rank) as i128),
+            WaveOp::Read => {
+                let lane = threads[rank].registers[register[operands[1]]].as_int();
+                let source = usize::try_from(lane).ok().and_then(|lane| waves.thread_in_lane(rank, lane));
+                if let (None, Some(checker)) = (source, &mut self.checker) {
+                    checker.empty_lane(id, lane, Witness { thread: threads[rank].id, span: self.kernel.stmt_span(id) });
+                }
+                match source {
+                    Some(source) => threads[source].registers[register[operands[0]]],
+                    None => Const::from_bits(self.kernel.ty(result).scalar, 0),
+                }
+            }
+        };
+        threads[rank].registers[register[result]] = outcome;
+    }
+
+    /// Runs a thread up to instruction `end`, or until it must wait for others.
+    fn resume(&mut self, state: &mut State, end: usize) -> Result<Stop> {
         let program = self.program;
         let first = |state: &State, value: Value| state.registers[program.register[value]];
         loop {
@@ -229,12 +301,13 @@ impl<'a> Machine<'a> {
                 Error::new(format!("kernel `{}` ran past the interpreter's limit on steps", self.kernel.name))
             })?;
             if state.counter >= end {
-                return Ok(None);
+                return Ok(Stop::Finished);
             }
             state.counter += 1;
             match program.code[state.counter - 1] {
                 Instruction::Compute(value, op, ty, operands) => self.compute(state, value, op, ty, operands),
-                Instruction::Effect(id, Stmt::Barrier(_)) => return Ok(Some(id)),
+                Instruction::Effect(id, Stmt::Barrier(_) | Stmt::Wave { .. }) => return Ok(Stop::Waiting(id)),
+                Instruction::Pause => return Ok(Stop::Paused),
                 Instruction::Effect(id, stmt) => self.access(state, id, stmt),
                 Instruction::Commit(id, stmt, new) => self.commit(state, id, stmt, new),
                 Instruction::Assign(targets, sources) => {
@@ -326,7 +399,7 @@ impl<'a> Machine<'a> {
                     self.watch(&element, Effect::AtomicRead);
                     self.watch(&element, Effect::Replace);
                 }
-                Stmt::Barrier(_) | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => {}
+                Stmt::Barrier(_) | Stmt::Wave { .. } | Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } => {}
             }
         }
     }
@@ -381,7 +454,7 @@ impl<'a> Machine<'a> {
         }
         let coordinates: SmallVec<[i32; 4]> = place.coordinates.iter().map(|&at| of(at).bits() as i32).collect();
         let (memory, contents) = (&self.kernel[place.memory], &self.memories[position(self.homes[place.memory])]);
-        let (copy, copies) = if memory.space == Space::Private { (state.rank, state.block_size) } else { (0, 1) };
+        let (copy, copies) = state.copy_of(memory);
         let length = contents.bytes.len() / copies;
         let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);
         self.checker.iter_mut().for_each(|checker| checker.reach(id, coordinates[0]));

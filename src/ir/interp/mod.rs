@@ -3,6 +3,9 @@
 //! Blocks run one after another. Within a block each thread runs to its next barrier before the next thread starts.
 //! That is one legal order of many; [`check`] reports whatever would make another order give a different result.
 //!
+//! In a kernel with `lanes` arrays, threads also pause before each access to one and at the end of each iteration.
+//! Those that are earliest in the program go on first, which keeps them in lock step.
+//!
 //! Out of bounds, loads give zero and stores vanish. Allocations start as a fixed pattern that is not zero.
 
 mod checker;
@@ -11,10 +14,12 @@ mod launch;
 mod machine;
 mod program;
 mod storage;
+mod waves;
 
 pub use checker::{Fault, Finding, Thread, Witness};
 pub use dispatch::{Buffer, Dispatch, Element};
 pub use launch::check_launch;
+pub use waves::WaveOrder;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;

@@ -1,15 +1,17 @@
 //! A kernel flattened to instructions with jumps, so that a thread is just a program counter and its registers.
 
-use crate::{Kernel, Op, Region, Schedule, Slot, Stmt, StmtId, Type, Value, ValueMap};
+use crate::{Kernel, Op, Region, Schedule, Slot, Space, Stmt, StmtId, Type, Value, ValueMap};
 
 pub enum Instruction<'k> {
     Compute(Value, Op, Type, &'k [Value]),
-    /// A memory access or a barrier.
+    /// A memory access, a barrier or a wave operation.
     Effect(StmtId, &'k Stmt),
     /// The store that ends an atomic update, whose `Effect` loaded the old value.
     Commit(StmtId, &'k Stmt, Value),
     /// Assigns all at once, since a loop may yield its variables in another order.
     Assign(&'k [Value], &'k [Value]),
+    /// Waits for the threads that are earlier in the program, to keep lock step.
+    Pause,
     Increment(Value),
     Jump(usize),
     JumpUnless(Value, usize),
@@ -33,7 +35,8 @@ impl<'k> Program<'k> {
             registers += usize::from(kernel.ty(value).lanes);
             first
         });
-        let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), code: Vec::new() };
+        let in_lock_step = kernel.memories().any(|(_, memory)| memory.space == Space::Lanes);
+        let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), in_lock_step, code: Vec::new() };
         flattener.values(Slot::Entry);
         let prologue = flattener.code.len();
         flattener.stmts(kernel.body());
@@ -44,6 +47,7 @@ impl<'k> Program<'k> {
 struct Flattener<'k> {
     kernel: &'k Kernel,
     schedule: Schedule,
+    in_lock_step: bool,
     code: Vec<Instruction<'k>>,
 }
 
@@ -73,6 +77,12 @@ impl<'k> Flattener<'k> {
         }
     }
 
+    fn pause(&mut self) {
+        if self.in_lock_step {
+            self.code.push(Instruction::Pause);
+        }
+    }
+
     /// Leaves room for a jump whose target is not known yet.
     fn reserve(&mut self) -> usize {
         self.code.push(Instruction::Jump(0));
@@ -82,6 +92,9 @@ impl<'k> Flattener<'k> {
     fn stmt(&mut self, id: StmtId) {
         self.values(Slot::Before(id));
         let stmt = &self.kernel[id];
+        if stmt.place().is_some_and(|place| self.kernel[place.memory].space == Space::Lanes) {
+            self.pause();
+        }
         match stmt {
             Stmt::If { condition, then, otherwise, results } => {
                 let test = self.reserve();
@@ -96,6 +109,7 @@ impl<'k> Flattener<'k> {
                 self.assign(&each.carried, &each.initial);
                 let test = self.reserve();
                 self.region(&each.body, Slot::End(id, 0), &each.carried);
+                self.pause();
                 self.code.extend([Instruction::Increment(each.index), Instruction::Jump(test)]);
                 self.code[test] = Instruction::JumpUnlessLess(each.index, each.end, self.code.len());
                 self.assign(&each.results, &each.carried);
@@ -106,6 +120,7 @@ impl<'k> Flattener<'k> {
                 let top = self.code.len();
                 self.stmts(body);
                 self.values(Slot::End(id, 0));
+                self.pause();
                 // The test comes before the assignment, since the condition may itself be a carried variable.
                 let test = self.reserve();
                 self.assign(carried, next);

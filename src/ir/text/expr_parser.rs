@@ -5,7 +5,7 @@ use super::literal::{self, Literal};
 use super::parser::{Binding, Parser};
 use super::syntax::{INFIX, peer_type};
 use crate::limits::MAX_NESTING;
-use crate::{Error, Expr, Node, Op, Place, Result, Scalar, Span, Stmt, Type};
+use crate::{Error, Expr, Node, Op, Place, Result, Scalar, Span, Stmt, Type, WaveOp};
 
 /// An operand, or a number that will take its type from its peers.
 #[derive(Clone, Copy)]
@@ -180,6 +180,9 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         if name.text == "extent" {
             return self.extent().map(Term::Typed);
         }
+        if let Some(&op) = WaveOp::ALL.iter().find(|op| op.name() == name.text) {
+            return self.wave(op, name.span).map(Term::Typed);
+        }
         let (op, ty) = match Op::named(name.text) {
             Some(op) if op.needs_type() => {
                 self.tokens.expect("<")?;
@@ -200,6 +203,20 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             terms.push(self.binary(0)?);
         }
         self.build(op, ty, &terms, name.span)
+    }
+
+    fn wave(&mut self, op: WaveOp, start: Span) -> Result<Expr<'b>> {
+        self.tokens.expect("(")?;
+        let mut operands = Vec::new();
+        for position in 0..op.arity() {
+            if position > 0 {
+                self.tokens.expect(",")?;
+            }
+            operands.push(self.expr(None)?);
+        }
+        self.tokens.expect(")")?;
+        self.builder.set_span(start.to(self.tokens.last));
+        Ok(self.builder.wave(op, &operands))
     }
 
     fn extent(&mut self) -> Result<Expr<'b>> {

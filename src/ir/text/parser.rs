@@ -156,6 +156,8 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         self.tokens.expect("[")?;
         let size = self.expr(None)?;
         self.tokens.expect("]")?;
+        // Followed by a bracket, the word is the name of an array.
+        memory.extra = self.tokens.after_next.text != "[" && self.tokens.accept("extra");
         memory.span = start.to(self.tokens.last);
         memory.size = match size.as_int().map(i32::try_from) {
             Some(Ok(length @ 0..)) => Size::Fixed(length.unsigned_abs()),
@@ -172,6 +174,8 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             _ if self.sees_control() => self.control(&[]),
             "shared" => self.allocation(Space::Shared),
             "private" => self.allocation(Space::Private),
+            // The word is not reserved: followed by a bracket, it is the name of an array.
+            "lanes" if self.tokens.after_next.text != "[" => self.allocation(Space::Lanes),
             "barrier" => self.barrier(),
             "atomic" => self.atomic(),
             _ if self.tokens.after_next.text == "[" => self.store(),

@@ -82,8 +82,18 @@ impl Printer<'_> {
         self.grid();
         self.definitions(Slot::Entry);
         for (_, memory) in kernel.memories().filter(|(_, memory)| !memory.space.is_argument()) {
-            let space = if memory.space == Space::Shared { "shared" } else { "private" };
-            self.line(format!("{space} {}: {}{}", spell_name(&memory.name), elements(memory), self.size(memory)));
+            let space = match memory.space {
+                Space::Shared => "shared",
+                Space::Lanes => "lanes",
+                _ => "private",
+            };
+            let extra = if memory.extra { " extra" } else { "" };
+            self.line(format!(
+                "{space} {}: {}{}{extra}",
+                spell_name(&memory.name),
+                elements(memory),
+                self.size(memory)
+            ));
         }
         kernel.body().stmts.iter().for_each(|&id| self.stmt(id));
         self.lines.push((0, "}".into()));
@@ -166,6 +176,7 @@ impl Printer<'_> {
                 let fenced = [(fence.shared, "shared"), (fence.device, "device")].into_iter().filter(|kind| kind.0);
                 format!("barrier({})", list(fenced.map(|kind| kind.1.into())))
             }
+            Stmt::Wave { op, operands, .. } => format!("{}({})", op.name(), self.values(operands)),
             Stmt::If { condition, .. } => format!("if {} {{", self.value(*condition)),
             Stmt::For(for_loop) => {
                 let (index, bounds) = (self.value(for_loop.index), self.values(&[for_loop.start, for_loop.end]));

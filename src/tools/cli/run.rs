@@ -57,6 +57,9 @@ pub struct Run {
     /// How many instructions the interpreter may run
     #[arg(long, value_name = "N", default_value_t = sylvite_ir::limits::MAX_STEPS)]
     max_steps: u64,
+    /// How many lanes a wave has in the interpreter: a power of two from 4 to 128
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    wave_size: u32,
     #[command(flatten)]
     vulkan: VulkanArgs,
     /// A program that compiles with FXC and runs the result [default: SYLVITE_FXC]
@@ -127,6 +130,7 @@ impl Run {
     fn dispatch(&self, kernel: &Kernel) -> sylvite_ir::Result<Dispatch> {
         let mut dispatch = Dispatch::of(kernel);
         dispatch.max_steps = self.max_steps;
+        dispatch.wave_size = self.wave_size;
         dispatch.blocks = counts(&kernel.grid.blocks, &self.blocks, "--blocks")?;
         dispatch.threads = counts(&kernel.grid.threads, &self.threads, "--threads")?;
         for (name, text) in &self.arguments {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sylvite_ir::interp::{Buffer, Dispatch};
+use sylvite_ir::interp::{Buffer, Dispatch, WaveOrder};
 use sylvite_ir::{Const, Error, Kernel, Param, Result, Scalar, print};
 
 use super::case::Case;
@@ -24,7 +24,13 @@ struct StoredInputs {
     buffers: BTreeMap<String, (Vec<u32>, String)>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     aliases: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wave_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wave_order: Option<String>,
 }
+
+const WAVE_ORDERS: [(&str, WaveOrder); 2] = [("columns", WaveOrder::Columns), ("even lanes", WaveOrder::EvenLanes)];
 
 impl Case {
     /// A kernel with the setup and inputs that the comments in `text` record. What they leave out is as for [`Case::of`].
@@ -37,6 +43,13 @@ impl Case {
         inputs.blocks = stored.blocks;
         inputs.threads = stored.threads;
         inputs.aliases = stored.aliases;
+        inputs.wave_size = stored.wave_size.unwrap_or(inputs.wave_size);
+        if let Some(word) = stored.wave_order {
+            let Some(&(_, order)) = WAVE_ORDERS.iter().find(|(name, _)| *name == word) else {
+                return Err(Error::new(format!("`{word}` is not an order of waves")).with_help(DELETE));
+            };
+            inputs.wave_order = order;
+        }
         for &param in &kernel.params {
             let name = kernel.param_name(param);
             let missing = || Error::new(format!("the recorded inputs have no usable `{name}`")).with_help(DELETE);
@@ -108,12 +121,16 @@ impl fmt::Display for Case {
                 stored_buffers.insert(memory.name.clone(), (buffer.shape.clone(), spell_pattern(buffer, memory.host)));
             }
         }
+        let has_usual_waves = self.inputs.wave_size == Dispatch::of(&self.kernel).wave_size;
+        let wave_order = WAVE_ORDERS.iter().find(|(_, order)| *order == self.inputs.wave_order);
         let inputs = StoredInputs {
             blocks: *blocks,
             threads: *threads,
             scalars: scalars.iter().map(|(name, &value)| (name.clone(), spell(value))).collect(),
             buffers: stored_buffers,
             aliases: aliases.clone(),
+            wave_size: (!has_usual_waves).then_some(self.inputs.wave_size),
+            wave_order: wave_order.map(|(name, _)| name.to_string()),
         };
         f.write_str(&print([&self.kernel]))?;
         writeln!(f, "{SETUP}{}", serde_json::to_string(&self.setup).map_err(|_| fmt::Error)?)?;

@@ -6,6 +6,7 @@
 mod arrays;
 pub(super) mod exact;
 mod idioms;
+mod lanes;
 pub(super) mod signatures;
 mod stmts;
 mod values;
@@ -17,6 +18,7 @@ use sylvite_ir::{Alignment, Axis, Builder, Const, Expr, Extent, Kernel, Scalar, 
 use super::dice::Dice;
 use super::setup::Setup;
 use arrays::Array;
+use lanes::LaneArray;
 
 /// Which behaviour a generated kernel may rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ pub fn generate(dice: &Dice, profile: Profile, setup: &Setup) -> (Kernel, Dispat
     let mut generator = Generator::new(&b, dice, profile, setup);
     generator.declare_scalars();
     generator.declare_arrays();
+    generator.declare_lane_array();
     generator.body();
     let inputs = generator.inputs;
     (b.finish().expect("the generator builds only well-typed kernels"), inputs)
@@ -65,6 +68,7 @@ struct Generator<'b> {
     /// A scalar argument from 0 to 4, for control flow that the whole block takes together.
     trips: Expr<'b>,
     arrays: Vec<Array>,
+    lane_array: Option<LaneArray>,
     /// The values in scope, newest last.
     pool: Vec<Expr<'b>>,
     /// The loop variables in scope, innermost last.
@@ -115,6 +119,7 @@ impl<'b> Generator<'b> {
             block_size,
             trips: b.uniform(b.add_uniform(Uniform::new("trips", Scalar::I32))),
             arrays: Vec::new(),
+            lane_array: None,
             pool: vec![block, rank],
             counters: Vec::new(),
             converged: true,

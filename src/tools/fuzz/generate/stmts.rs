@@ -11,6 +11,7 @@ impl<'b> Generator<'b> {
     pub fn stmt(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         let nests = self.budget > 0;
+        self.lane_access();
         match self.dice.below(30) {
             0..=4 => self.load(),
             5..=8 => self.store(),

@@ -38,6 +38,7 @@ fn traits(case: &Case) -> Vec<String> {
             Stmt::Exchange { expected: None, .. } => "exchange".into(),
             Stmt::Exchange { .. } => "compare-exchange".into(),
             Stmt::DoWhile { .. } => "do".into(),
+            Stmt::Wave { op, .. } => op.name().into(),
             other => panic!("the generator cannot make {other:?}"),
         };
         found.extend(stmt.place().map(|place| format!("{kind} {:?}", kernel[place.memory].space)));

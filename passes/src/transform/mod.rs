@@ -1,8 +1,11 @@
 //! Helpers for passes that restructure statements: rewriting with state, repeating a pass, and rebuilding loops.
 
+pub(crate) mod converge;
+
 use sylvite_ir::limits::MAX_NESTING;
 use sylvite_ir::{Axis, Builder, Expr, Kernel, Loop, Region, Result, Rewriter, Scalar, Stmt, StmtId, Value};
 
+pub use self::converge::{block_maximum, converge};
 use crate::Options;
 use crate::analysis::FactsInScope;
 
