@@ -134,12 +134,12 @@ fn a_float_lerp_scales_a_word_as_halide_does_without_doubles() {
     assert!(before.output == after.output);
 }
 
-/// A kernel in which each block of 64 threads does `atomic` on three shared elements of type `ty`.
+/// A kernel in which each block does `atomic` on three shared elements of type `ty`. Its last wave is not full.
 fn in_shared_memory(ty: &str, length: &str, start: &str, atomic: &str) -> String {
-    let bits = if ty.ends_with("64") { "reinterpret<u64>(s[x])" } else { "u64(s[x])" };
+    let bits = if ty.ends_with("64") { "reinterpret<u64>(s[j])" } else { "u64(s[j])" };
     format!(
         "syl 1 kernel k(out: buffer<u32>, n: i32) {{
-            for b in blocks.x(4) for x in threads.x(64)
+            for b in blocks.x(4) for x in threads.x(61)
             shared s: {ty}[{length}]
             if x < 3 {{ s[x] = {start} }}
             barrier(shared)
@@ -147,22 +147,25 @@ fn in_shared_memory(ty: &str, length: &str, start: &str, atomic: &str) -> String
             let i = x % 3
             {atomic}
             barrier(shared)
-            if x < 3 {{
+            for j in range(0, select(x == 60, n, 0)) {{
               let bits = {bits}
-              out[b * 6 + x * 2] = u32(bits)
-              out[b * 6 + x * 2 + 1] = u32(bits >> 32)
+              out[b * 6 + j * 2] = u32(bits)
+              out[b * 6 + j * 2 + 1] = u32(bits >> 32)
             }}
         }}"
     )
 }
 
-/// A kernel in which 16 blocks of 64 threads do `atomic` on 24 elements of type `ty`, which start as zero.
+/// A kernel in which 16 blocks do `atomic` on 24 elements of type `ty`, which start as zero.
 fn in_a_buffer(ty: &str, atomic: &str) -> String {
+    // A general update of a float waits for other threads. Mesa's software device ends any loop after 65,535
+    // iterations, which is too soon if the system has paused the block that is waited for. So there is only one.
+    let (blocks, threads) = if ty.starts_with('f') { (1, 1021) } else { (16, 61) };
     format!(
         "syl 1 kernel k(out: buffer<{ty}>, n: i32) {{
-            for b in blocks.x(16) for x in threads.x(64)
+            for b in blocks.x({blocks}) for x in threads.x({threads})
             let hash = u64(x + b * 64 + n) * 0x9e3779b97f4a7c15
-            let i = (x + b) % 24
+            let i = (x / 3 + b) % 24
             {atomic}
         }}"
     )

@@ -55,6 +55,9 @@ pub fn compare_exchange_loop<'b>(
 ///
 /// The threads of a wave run in step, so the holder must not wait after the loop for those that are still in it. One
 /// exchange therefore does both jobs: a thread takes the token in one iteration, and puts it back in the next.
+///
+/// `absent` should not be zero. Mesa's software device runs the unused lanes of a wave too, and gives them zero for
+/// every exchange, so they would wait for ever.
 pub fn with_token<'b>(
     place: Place,
     absent: Expr<'b>,

@@ -15,6 +15,8 @@ use crate::{Bindings, Capability, Context, Options, pass};
 
 /// The high word of a double while a thread has taken it: that of a NaN which no arithmetic makes.
 const TAKEN: u32 = 0x7ffd_5a17;
+/// What the lock holds while a thread has it. A free lock holds zero.
+const LOCKED: u32 = 1;
 
 pass! {
     /// Builds atomics on 64-bit elements from those that the target has.
@@ -92,7 +94,7 @@ fn is_overwritten_with_one_value(kernel: &Kernel, id: MemoryId) -> bool {
 
 struct Lowering {
     protocols: BTreeMap<MemoryId, Protocol>,
-    /// A shared word that is 1 while no thread is inside a critical section.
+    /// A shared word that is [`LOCKED`] while some thread is inside a critical section.
     lock: OnceCell<MemoryId>,
 }
 
@@ -182,7 +184,7 @@ fn add_lock(b: &Builder) -> MemoryId {
     word.extra = true;
     let lock = b.add_memory(word);
     let is_first_thread = (b.thread_id(Axis::X) | b.thread_id(Axis::Y) | b.thread_id(Axis::Z)).eq(0);
-    b.when(is_first_thread, || b.store(Place::new(lock, b.int(I32, 0)), b.int(U32, 1)));
+    b.when(is_first_thread, || b.store(Place::new(lock, b.int(I32, 0)), b.int(U32, 0)));
     b.barrier(Fence { shared: true, device: false });
     lock
 }
@@ -245,7 +247,7 @@ impl Lowering {
     fn update_under_lock(&self, rewriter: &Rewriter, stmt: &Stmt, words: [Place; 2], ty: Scalar) {
         let b = rewriter.new;
         let lock = *self.lock.get().expect("a kernel that needs a lock has been given one");
-        let previous = with_token(Place::new(lock, b.int(I32, 0)), b.int(U32, 0), U64, |mut token| {
+        let previous = with_token(Place::new(lock, b.int(I32, 0)), b.int(U32, LOCKED), U64, |mut token| {
             let current = bits::join(&words.clone().map(|word| b.exchange(word, token.like(0))), ty);
             let next = bits::words(next_value(rewriter, stmt, current));
             for (word, bits) in words.into_iter().zip(next) {
