@@ -210,8 +210,11 @@ impl Builder {
     }
 
     pub(crate) fn check(&self, op: Op, ty: Option<Type>, operands: &[Expr]) -> Result<Type> {
-        let (kernel, mut types) = (self.kernel(), SmallVec::<[Type; 4]>::new());
-        operands.iter().for_each(|operand| types.push(kernel.ty(operand.value)));
+        let kernel = self.kernel();
+        let mut types = SmallVec::<[Type; 4]>::new();
+        for operand in operands {
+            types.push(kernel.ty(operand.value));
+        }
         let ty = op.result_type(&types, ty).map_err(|error| error.at(self.span.get()))?;
         let in_range = |lane: &Expr| lane.constant().is_some_and(|lane| lane.bits() < types[0].lanes.into());
         if op == Op::Shuffle && !operands[1..].iter().all(in_range) {

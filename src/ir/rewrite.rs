@@ -91,7 +91,9 @@ impl Kernel {
             Rewriter { old: self, new: &new, rewrite, values: self.value_map(None).into(), log: RefCell::default() };
         let dynamic = self.memories().filter(|(_, memory)| matches!(memory.size, Size::Dynamic(_)));
         // Old handles mean nothing in the new kernel. `begin` may change the arguments that sizes are computed from.
-        dynamic.clone().for_each(|(id, _)| new.edit_memory(id, |memory| memory.size = Size::Unknown));
+        for (id, _) in dynamic.clone() {
+            new.edit_memory(id, |memory| memory.size = Size::Unknown);
+        }
         rewrite.begin(&rewriter);
         for (id, memory) in dynamic {
             if let Size::Dynamic(size) = memory.size
@@ -122,21 +124,23 @@ pub struct Rewriter<'b> {
 impl<'b> Rewriter<'b> {
     /// The new value for an old one, rewritten on first demand.
     pub fn value(&self, root: Value) -> Expr<'b> {
-        let (mut pending, mut operands) = (SmallVec::<[Value; 16]>::new(), SmallVec::<[Expr; 4]>::new());
+        // A chain of values can be as long as the input, so this keeps its own stack of those that wait for operands.
+        let mut pending = SmallVec::<[Value; 16]>::new();
+        let mut operands = SmallVec::<[Expr; 4]>::new();
         loop {
             if let Some(new) = self.mapped(root) {
                 return new;
             }
             let value = pending.last().copied().unwrap_or(root);
-            let (old, waiting) = (self.old[value].operands(), pending.len());
+            let already_pending = pending.len();
             operands.clear();
-            for &operand in old.iter().rev() {
+            for &operand in self.old[value].operands().iter().rev() {
                 match self.mapped(operand) {
                     Some(new) => operands.push(new),
                     None => pending.push(operand),
                 }
             }
-            if pending.len() == waiting {
+            if pending.len() == already_pending {
                 pending.pop();
                 operands.reverse();
                 if self.mapped(value).is_none() {
@@ -171,7 +175,9 @@ impl<'b> Rewriter<'b> {
 
     /// Binds each old value to the new one at its position.
     pub fn bind_all(&self, old: &[Value], new: &[Expr]) {
-        old.iter().zip(new).for_each(|(&old, &new)| self.bind(old, new));
+        for (&old, &new) in old.iter().zip(new) {
+            self.bind(old, new);
+        }
     }
 
     /// Binds an old variable to a new one.
@@ -185,7 +191,9 @@ impl<'b> Rewriter<'b> {
     pub fn scoped<T>(&self, inside: impl FnOnce() -> T) -> T {
         let mark = self.log.borrow().len();
         let result = inside();
-        self.log.borrow_mut().drain(mark..).for_each(|old| self.values.borrow_mut()[old] = None);
+        for old in self.log.borrow_mut().drain(mark..) {
+            self.values.borrow_mut()[old] = None;
+        }
         result
     }
 
@@ -248,7 +256,10 @@ impl<'b> Rewriter<'b> {
             }
             simple => {
                 let mut stmt = simple.clone();
-                stmt.map_values(|old| if simple.results() == [old] { self.fresh(old) } else { self.value(old) }.value);
+                stmt.map_values(|old| {
+                    let new = if simple.results().contains(&old) { self.fresh(old) } else { self.value(old) };
+                    new.value
+                });
                 b.push(stmt);
             }
         }

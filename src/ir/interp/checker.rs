@@ -115,6 +115,42 @@ struct Cell {
 }
 
 impl Cell {
+    /// Notes the bits that an access defines, and says whether it needs any that are undefined. The cell has `bytes`
+    /// bytes, and starts at bit `first_bit` of the access.
+    fn track_definedness(&mut self, effect: Effect, bytes: usize, first_bit: usize) -> bool {
+        let all = u64::MAX >> (64 - 8 * bytes);
+        let own_part = |mask: Const| (mask.bits() >> first_bit) & all;
+        // Packed arrays mask single elements into and out of a word whose other bits may be undefined.
+        let (is_undefined, newly_defined) = match effect {
+            Effect::Modify(Op::And, mask) => (false, !own_part(mask) & all),
+            Effect::Modify(Op::Or, mask) => (false, own_part(mask)),
+            Effect::AtomicRead => (self.defined_bits == 0, 0),
+            Effect::Read | Effect::Modify(..) => (self.defined_bits != all, 0),
+            Effect::Write { .. } => (false, all),
+            Effect::Replace => (false, 0),
+        };
+        self.defined_bits |= newly_defined;
+        is_undefined
+    }
+
+    /// Adds an access to the history, and returns an earlier one that it races with, if any.
+    fn track_races(&mut self, effect: Effect, now: Touch) -> Option<Touch> {
+        let (kind, conflicts): (usize, &[usize]) = match effect {
+            Effect::Read => (READ, &[WRITE, ATOMIC_WRITE]),
+            Effect::AtomicRead => (ATOMIC_READ, &[WRITE]),
+            // Storing what another thread has just stored is no race, and takes that store's place.
+            Effect::Write { changes: false } if self.rival(&[WRITE], now).is_some() => {
+                self.history[WRITE] = [None; 2];
+                (WRITE, &[ATOMIC_WRITE])
+            }
+            Effect::Write { .. } => (WRITE, &[WRITE, ATOMIC_WRITE, READ, ATOMIC_READ]),
+            Effect::Modify(..) | Effect::Replace => (ATOMIC_WRITE, &[WRITE, READ]),
+        };
+        let rival = self.rival(conflicts, now);
+        self.record(kind, now);
+        rival
+    }
+
     fn rival(&self, kinds: &[usize], now: Touch) -> Option<Touch> {
         kinds.iter().flat_map(|&kind| self.history[kind]).flatten().find(|earlier| earlier.races_with(now))
     }
@@ -191,32 +227,10 @@ impl Checker {
         let (mut rival, mut undefined) = (None, false);
         for offset in access.bytes.clone().step_by(step) {
             let cell = cells.entry((access.id, offset)).or_default();
-            let all = u64::MAX >> (64 - 8 * step);
-            let operand = |value: Const| value.bits() >> (8 * (offset - access.bytes.start)) & all;
-            // Packed arrays mask single elements into and out of a word whose other bits may be undefined.
-            let (needs_defined, defines) = match effect {
-                Effect::Modify(Op::And, mask) => (false, !operand(mask) & all),
-                Effect::Modify(Op::Or, mask) => (false, operand(mask)),
-                Effect::AtomicRead => (cell.defined_bits == 0, 0),
-                Effect::Read | Effect::Modify(..) => (true, 0),
-                Effect::Write { .. } => (false, all),
-                Effect::Replace => (false, 0),
-            };
-            undefined |= needs_defined && cell.defined_bits != all && !memory.space.is_argument();
-            cell.defined_bits |= defines;
-
-            let (kind, conflicts): (usize, &[usize]) = match effect {
-                Effect::Read => (READ, &[WRITE, ATOMIC_WRITE]),
-                Effect::AtomicRead => (ATOMIC_READ, &[WRITE]),
-                Effect::Write { changes: false } if cell.rival(&[WRITE], now).is_some() => {
-                    cell.history[WRITE] = [None; 2];
-                    (WRITE, &[ATOMIC_WRITE])
-                }
-                Effect::Write { .. } => (WRITE, &[WRITE, ATOMIC_WRITE, READ, ATOMIC_READ]),
-                Effect::Modify(..) | Effect::Replace => (ATOMIC_WRITE, &[WRITE, READ]),
-            };
-            rival = rival.or(cell.rival(conflicts, now));
-            cell.record(kind, now);
+            let bits_before = 8 * (offset - access.bytes.start);
+            let reads_undefined = cell.track_definedness(effect, step, bits_before);
+            undefined |= reads_undefined && !memory.space.is_argument();
+            rival = rival.or(cell.track_races(effect, now));
         }
         let element = || match memory.space {
             Space::Private | Space::Lanes => format!("`{}`", memory.name),

@@ -100,7 +100,7 @@ pub struct Dispatch {
 impl Dispatch {
     /// A launch with the kernel's fixed extents, 1 where the host chooses, and no arguments yet.
     pub fn of(kernel: &Kernel) -> Dispatch {
-        let counts = |loops: &[GridLoop; 3]| loops.each_ref().map(|each| each.fixed().unwrap_or(1));
+        let counts = |loops: &[GridLoop; 3]| loops.each_ref().map(|grid_loop| grid_loop.fixed().unwrap_or(1));
         Dispatch {
             blocks: counts(&kernel.grid.blocks),
             threads: counts(&kernel.grid.threads),

@@ -56,9 +56,10 @@ fn check_arguments(kernel: &Kernel, dispatch: &Dispatch) -> Result<()> {
         }
     }
     let loops = kernel.grid.blocks.iter().zip(dispatch.blocks).chain(kernel.grid.threads.iter().zip(dispatch.threads));
-    for (each, count) in loops {
-        if each.fixed().is_some_and(|fixed| fixed != count) {
-            return Err(Error::new(format!("`{}` has a fixed extent, which is not {count}", each.name)).at(each.span));
+    for (grid_loop, count) in loops {
+        if grid_loop.fixed().is_some_and(|fixed| fixed != count) {
+            let message = format!("`{}` has a fixed extent, which is not {count}", grid_loop.name);
+            return Err(Error::new(message).at(grid_loop.span));
         }
     }
     Ok(())
@@ -147,9 +148,12 @@ impl<'a> Machine<'a> {
         dispatch: &Dispatch,
         checker: Option<&'a mut Checker>,
     ) -> Machine<'a> {
-        let named = |name: &String| kernel.memories().find(|(_, memory)| memory.name == *name).map(|(id, _)| id);
-        let home = |id, name: &String| dispatch.aliases.get(name).and_then(named).unwrap_or(id);
-        let homes: ArenaMap<_, _> = kernel.memories().map(|(id, memory)| (id, home(id, &memory.name))).collect();
+        let mut homes = ArenaMap::new();
+        for (id, memory) in kernel.memories() {
+            let home_name = dispatch.aliases.get(&memory.name);
+            let home = home_name.and_then(|name| kernel.memories().find(|(_, other)| other.name == *name));
+            homes.insert(id, home.map_or(id, |(home_id, _)| home_id));
+        }
         let written = kernel.stmts().filter_map(|(_, stmt)| stmt.writes()).map(|id| homes[id]).collect();
         Machine { kernel, program, memories, homes, written, checker, steps_left: dispatch.max_steps }
     }
@@ -182,7 +186,9 @@ impl<'a> Machine<'a> {
                     state.registers[program.register[id]] = Const::int(Scalar::I32, position.into());
                 }
             }
-            self.checker.iter_mut().for_each(|checker| checker.start_block());
+            if let Some(checker) = &mut self.checker {
+                checker.start_block();
+            }
             self.block(&mut threads, &waves)?;
         }
         Ok(())
@@ -310,12 +316,7 @@ impl<'a> Machine<'a> {
                 Instruction::Pause => return Ok(Stop::Paused),
                 Instruction::Effect(id, stmt) => self.access(state, id, stmt),
                 Instruction::Commit(id, stmt, new) => self.commit(state, id, stmt, new),
-                Instruction::Assign(targets, sources) => {
-                    let lanes: SmallVec<[Const; 16]> =
-                        sources.iter().flat_map(|&source| self.lanes(source)).map(|at| state.registers[at]).collect();
-                    let targets = targets.iter().flat_map(|&target| self.lanes(target));
-                    targets.zip(lanes).for_each(|(at, lane)| state.registers[at] = lane);
-                }
+                Instruction::Assign(targets, sources) => self.assign(state, targets, sources),
                 Instruction::Increment(index) => {
                     state.registers[program.register[index]] =
                         Const::int(Scalar::I32, first(state, index).as_int() + 1);
@@ -326,6 +327,18 @@ impl<'a> Machine<'a> {
                     state.counter = to;
                 }
             }
+        }
+    }
+
+    /// Reads every source before it writes any target.
+    fn assign(&self, state: &mut State, targets: &[Value], sources: &[Value]) {
+        let mut lanes = SmallVec::<[Const; 16]>::new();
+        for &source in sources {
+            lanes.extend_from_slice(&state.registers[self.lanes(source)]);
+        }
+        let target_registers = targets.iter().flat_map(|&target| self.lanes(target));
+        for (register, lane) in target_registers.zip(lanes) {
+            state.registers[register] = lane;
         }
     }
 
@@ -457,7 +470,9 @@ impl<'a> Machine<'a> {
         let (copy, copies) = state.copy_of(memory);
         let length = contents.bytes.len() / copies;
         let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);
-        self.checker.iter_mut().for_each(|checker| checker.reach(id, coordinates[0]));
+        if let Some(checker) = &mut self.checker {
+            checker.reach(id, coordinates[0]);
+        }
         if let (None, Some(checker)) = (&bytes, &mut self.checker) {
             let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
             checker.out_of_bounds(id, memory, &coordinates, by);

@@ -104,15 +104,15 @@ impl<'k> Flattener<'k> {
                 self.region(otherwise, Slot::End(id, 1), results);
                 self.code[skip] = Instruction::Jump(self.code.len());
             }
-            Stmt::For(each) => {
-                self.assign(std::slice::from_ref(&each.index), std::slice::from_ref(&each.start));
-                self.assign(&each.carried, &each.initial);
+            Stmt::For(for_loop) => {
+                self.assign(std::slice::from_ref(&for_loop.index), std::slice::from_ref(&for_loop.start));
+                self.assign(&for_loop.carried, &for_loop.initial);
                 let test = self.reserve();
-                self.region(&each.body, Slot::End(id, 0), &each.carried);
+                self.region(&for_loop.body, Slot::End(id, 0), &for_loop.carried);
                 self.pause();
-                self.code.extend([Instruction::Increment(each.index), Instruction::Jump(test)]);
-                self.code[test] = Instruction::JumpUnlessLess(each.index, each.end, self.code.len());
-                self.assign(&each.results, &each.carried);
+                self.code.extend([Instruction::Increment(for_loop.index), Instruction::Jump(test)]);
+                self.code[test] = Instruction::JumpUnlessLess(for_loop.index, for_loop.end, self.code.len());
+                self.assign(&for_loop.results, &for_loop.carried);
             }
             Stmt::DoWhile { carried, initial, body, results } => {
                 let (next, again) = body.yields.split_at(carried.len());

@@ -280,7 +280,9 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
                 format!("this `{}` has {} result(s) for {} name(s)", keyword.text, results.len(), names.len());
             return Err(Error::new(message).at(keyword.span));
         }
-        names.iter().zip(results).for_each(|(name, result)| self.define(name.clone(), Binding::Value(result)));
+        for (name, result) in names.iter().zip(results) {
+            self.define(name.clone(), Binding::Value(result));
+        }
         Ok(())
     }
 
@@ -365,10 +367,12 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             _ => Extent::Fixed(self.tokens.whole("a count, `?` or a quoted formula")?),
         };
         self.tokens.expect(")")?;
-        let each = GridLoop::new(&*name, extent, word.span.to(self.tokens.last));
+        let grid_loop = GridLoop::new(&*name, extent, word.span.to(self.tokens.last));
         let blocks = kind == "blocks";
-        self.builder
-            .edit_grid(|grid| (if blocks { &mut grid.blocks } else { &mut grid.threads })[axis as usize] = each);
+        self.builder.edit_grid(|grid| {
+            let loops = if blocks { &mut grid.blocks } else { &mut grid.threads };
+            loops[axis as usize] = grid_loop;
+        });
         let variable = if blocks { self.builder.block_id(axis) } else { self.builder.thread_id(axis) };
         self.define(name, Binding::Value(variable));
         Ok(())
@@ -383,7 +387,9 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         self.scope.blocks += 1;
         self.builder.begin_region();
         let outside = self.scope.hidden.len();
-        parameters.into_iter().for_each(|(name, var)| self.define(name, Binding::Value(var)));
+        for (name, var) in parameters {
+            self.define(name, Binding::Value(var));
+        }
         while !self.tokens.sees("}") && !self.tokens.sees("yield") {
             self.stmt()?;
         }

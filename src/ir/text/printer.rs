@@ -11,7 +11,11 @@ use crate::{
 
 /// The text of a `.syl` file that holds these kernels.
 pub fn print<'k>(kernels: impl IntoIterator<Item = &'k Kernel>) -> String {
-    kernels.into_iter().fold(format!("syl {FORMAT_VERSION}\n"), |text, kernel| text + &format!("\n{kernel}"))
+    let mut text = format!("syl {FORMAT_VERSION}\n");
+    for kernel in kernels {
+        text += &format!("\n{kernel}");
+    }
+    text
 }
 
 /// The kernel's text, without the file's header.
@@ -19,7 +23,10 @@ impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let mut printer = Printer::new(self);
         printer.kernel();
-        printer.lines.iter().try_for_each(|(depth, line)| writeln!(f, "{:1$}{line}", "", 2 * depth))
+        for (depth, line) in &printer.lines {
+            writeln!(f, "{:indent$}{line}", "", indent = 2 * depth)?;
+        }
+        Ok(())
     }
 }
 
@@ -75,7 +82,9 @@ impl Printer<'_> {
             self.line(format!("kernel {name}({}) {{", list(params)));
         } else {
             self.line(format!("kernel {name}("));
-            params.into_iter().for_each(|param| self.line(format!("  {param},")));
+            for param in params {
+                self.line(format!("  {param},"));
+            }
             self.line(") {".into());
         }
         self.depth = 1;
@@ -95,7 +104,7 @@ impl Printer<'_> {
                 self.size(memory)
             ));
         }
-        kernel.body().stmts.iter().for_each(|&id| self.stmt(id));
+        self.stmts(kernel.body());
         self.lines.push((0, "}".into()));
     }
 
@@ -135,14 +144,14 @@ impl Printer<'_> {
             [blocks, ("threads", &kernel.grid.threads, &default.threads, Node::ThreadId)]
         {
             for axis in Axis::ALL.into_iter().rev() {
-                let (each, default) = (&loops[axis as usize], &defaults[axis as usize]);
-                let extent = match &each.extent {
-                    Extent::Fixed(1) if each.name == default.name && !used(variable(axis)) => continue,
+                let (grid_loop, default) = (&loops[axis as usize], &defaults[axis as usize]);
+                let extent = match &grid_loop.extent {
+                    Extent::Fixed(1) if grid_loop.name == default.name && !used(variable(axis)) => continue,
                     Extent::Fixed(count) => count.to_string(),
                     Extent::Launch(formula) if formula.is_empty() => "?".into(),
                     Extent::Launch(formula) => quote(formula, '"'),
                 };
-                self.line(format!("for {} in {kind}.{}({extent})", spell_name(&each.name), axis.letter()));
+                self.line(format!("for {} in {kind}.{}({extent})", spell_name(&grid_loop.name), axis.letter()));
             }
         }
     }
@@ -153,6 +162,12 @@ impl Printer<'_> {
                 let definition = self.operation(op, self.kernel.ty(value), operands).0;
                 self.lines.push((self.depth, format!("let {} = {definition}", spell_name(name))));
             }
+        }
+    }
+
+    fn stmts(&mut self, region: &Region) {
+        for &id in &region.stmts {
+            self.stmt(id);
         }
     }
 
@@ -173,8 +188,8 @@ impl Printer<'_> {
                 format!("atomic {} with {} {{", self.place(place, *old), self.value(*old))
             }
             Stmt::Barrier(fence) => {
-                let fenced = [(fence.shared, "shared"), (fence.device, "device")].into_iter().filter(|kind| kind.0);
-                format!("barrier({})", list(fenced.map(|kind| kind.1.into())))
+                let fenced = [fence.shared.then_some("shared"), fence.device.then_some("device")];
+                format!("barrier({})", list(fenced.into_iter().flatten().map(String::from)))
             }
             Stmt::Wave { op, operands, .. } => format!("{}({})", op.name(), self.values(operands)),
             Stmt::If { condition, .. } => format!("if {} {{", self.value(*condition)),
@@ -214,7 +229,7 @@ impl Printer<'_> {
 
     fn region(&mut self, region: &Region, end: Slot) {
         self.depth += 1;
-        region.stmts.iter().for_each(|&id| self.stmt(id));
+        self.stmts(region);
         self.definitions(end);
         if !region.yields.is_empty() {
             self.line(format!("yield {}", self.values(&region.yields)));
@@ -262,45 +277,47 @@ impl Printer<'_> {
     }
 
     fn operation(&self, op: Op, ty: Type, operands: &[Value]) -> (String, Option<u8>) {
-        let kernel = self.kernel;
-        let typed = operands.iter().map(|&operand| kernel.constant(operand).is_none().then(|| kernel.ty(operand)));
         // A suffix can give its type to the other numbers, so either all of them go bare or none does.
-        let bare = operands.iter().enumerate().all(|(position, &operand)| {
-            let Some(constant) = kernel.constant(operand).filter(|constant| constant.ty() != Scalar::Bool) else {
-                return true;
-            };
-            let peer = peer_type(op, position, typed.clone());
-            constant.decimal().is_some() && peer.map_or(self.has_default_type(operand), |ty| ty == constant.ty().into())
-        });
-        let texts = operands.iter().map(|&operand| self.operand(operand, bare));
-        match INFIX.iter().find(|entry| entry.1 == op) {
-            Some(&(symbol, _, precedence)) => {
-                // Only arithmetic relies on precedence; few people remember that of the rest.
-                let arithmetic = |level: u8| level >= 8;
-                let sides = texts.zip([precedence, precedence + 1]).map(|((text, inner), least)| match inner {
-                    Some(inner)
-                        if inner >= least && arithmetic(inner) && (arithmetic(precedence) || op.is_comparison()) =>
-                    {
-                        text
-                    }
-                    Some(_) => format!("({text})"),
-                    None => text,
-                });
-                (sides.collect::<Vec<_>>().join(&format!(" {symbol} ")), Some(precedence))
-            }
-            None => {
-                let texts: Vec<_> = texts.collect();
-                let grouped = texts[0].1.is_some();
-                let operands = list(texts.into_iter().map(|(text, _)| text));
-                let text = match op {
-                    Op::Not if !grouped => format!("!{operands}"),
-                    Op::Not => format!("!({operands})"),
-                    Op::Cast => format!("{ty}({operands})"),
-                    _ if op.needs_type() => format!("{op}<{ty}>({operands})"),
-                    _ => format!("{op}({operands})"),
-                };
-                (text, None)
-            }
+        let bare = (0..operands.len()).all(|position| self.reads_back_bare(op, operands, position));
+        let texts: Vec<_> = operands.iter().map(|&operand| self.operand(operand, bare)).collect();
+        if let Some(&(symbol, _, precedence)) = INFIX.iter().find(|&&(_, infix, _)| infix == op) {
+            // Operators associate to the left, so the right operand must bind more tightly.
+            let left = side_of(op, precedence, &texts[0], precedence);
+            let right = side_of(op, precedence, &texts[1], precedence + 1);
+            return (format!("{left} {symbol} {right}"), Some(precedence));
         }
+        let first_is_infix = texts[0].1.is_some();
+        let operands = list(texts.into_iter().map(|(text, _)| text));
+        let text = match op {
+            Op::Not if first_is_infix => format!("!({operands})"),
+            Op::Not => format!("!{operands}"),
+            Op::Cast => format!("{ty}({operands})"),
+            _ if op.needs_type() => format!("{op}<{ty}>({operands})"),
+            _ => format!("{op}({operands})"),
+        };
+        (text, None)
     }
+
+    /// Whether an operand, if it is a number, gets its type back from the others when it is written with no suffix.
+    fn reads_back_bare(&self, op: Op, operands: &[Value], position: usize) -> bool {
+        let (kernel, operand) = (self.kernel, operands[position]);
+        let Some(number) = kernel.constant(operand).filter(|constant| constant.ty() != Scalar::Bool) else {
+            return true;
+        };
+        let own_types = operands.iter().map(|&other| kernel.constant(other).is_none().then(|| kernel.ty(other)));
+        let gets_its_type = match peer_type(op, position, own_types) {
+            Some(peer) => peer == number.ty().into(),
+            None => self.has_default_type(operand),
+        };
+        gets_its_type && number.decimal().is_some()
+    }
+}
+
+/// An operand of an infix operator, in brackets unless it has at least the precedence `needed`. Only arithmetic relies
+/// on precedence; few people remember that of the rest.
+fn side_of(op: Op, precedence: u8, (text, own_precedence): &(String, Option<u8>), needed: u8) -> String {
+    const ARITHMETIC: u8 = 8;
+    let Some(own_precedence) = *own_precedence else { return text.clone() };
+    let is_familiar = own_precedence >= ARITHMETIC && (precedence >= ARITHMETIC || op.is_comparison());
+    if is_familiar && own_precedence >= needed { text.clone() } else { format!("({text})") }
 }
