@@ -78,7 +78,7 @@ impl Compiler {
                 None => Cow::Borrowed(kernel),
             };
             let kernel = completed.as_ref();
-            runtime_limits::check_memory(kernel, &self.options)?;
+            runtime_limits::check_lowered(kernel, &self.options)?;
             let info = KernelInfo::of(kernel, &self.options);
             Ok((hlsl::Shader::print(kernel, &info, &self.options, &entries, position)?, info))
         })?;

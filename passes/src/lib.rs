@@ -16,6 +16,7 @@
 pub mod analysis;
 mod avoid;
 mod feature;
+mod fit;
 mod lanes;
 mod lower;
 mod optimise;

@@ -4,6 +4,7 @@ use sylvite_ir::{Error, Result};
 
 use crate::Level::{self, O0, O1, O2};
 use crate::avoid::*;
+use crate::fit::*;
 use crate::lanes::Lanes;
 use crate::lower::*;
 use crate::optimise::*;
@@ -41,6 +42,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&merge_loads::MergeLoads, O1),
     (&merge_arms::MergeArms, O1),
     (&merge_loads::MergeLoads, O1),
+    (&fold_threads::FoldThreads, O0),
     (&views::Views, O0),
     (&shared_words::SharedWords, O0),
     (&half_floats::HalfFloats, O0),
@@ -54,6 +56,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&wide_ints::WideInts, O0),
     (&Simplify, O1),
     (&dead_code::DeadCode, O0),
+    (&spill_arrays::SpillArrays, O0),
     (&exchange_loops::ExchangeLoops, O0),
     (&library_functions::LibraryFunctions, O0),
     (&strict_division::StrictDivision, O0),
@@ -63,6 +66,8 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&signed_bits::SignedBits, O0),
     (&overflows::Overflows, O0),
     (&opposed_comparisons::OpposedComparisons, O0),
+    (&loaded_conditions::LoadedConditions, O0),
+    (&equal_stores::EqualStores, O0),
     (&word_loads::WordLoads, O0),
 ];
 

@@ -56,6 +56,10 @@ pub enum Fault {
     BitFieldOfNegatedFloat,
     /// Instructions that take a double and give 32 bits crash or are folded wrongly.
     DoubleResults,
+    /// A store by every thread to one element is refused as a race, although the values are equal.
+    RefusesEqualStores,
+    /// A barrier is refused unless its control visibly is uniform, and nothing that is loaded looks so.
+    DistrustsLoadedConditions,
 }
 
 impl Fault {
@@ -68,6 +72,8 @@ impl Fault {
             Fault::SwapOfNegatedFloats => COMPILED_BY_FXC,
             Fault::BitFieldOfNegatedFloat => COMPILED_BY_FXC,
             Fault::DoubleResults => COMPILED_BY_FXC,
+            Fault::RefusesEqualStores => COMPILED_BY_FXC,
+            Fault::DistrustsLoadedConditions => COMPILED_BY_FXC,
         }
     }
 }

@@ -79,6 +79,9 @@ impl Printer<'_> {
     }
 
     fn element(&self, place: &Place) -> String {
+        if let Some(element) = self.scratch_element(place) {
+            return element;
+        }
         let name = &self.memory_names[&place.memory];
         match place.coordinates.len() {
             1 => format!("{name}[{}]", self.value(place.index())),

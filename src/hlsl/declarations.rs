@@ -5,20 +5,25 @@ use sylvite_ir::{MemoryId, Node, Param, Size, Space, UniformId};
 
 use super::Printer;
 use super::literal::type_name;
+use super::scratch::BLOCK_COUNTS;
 use crate::reflect::{BufferInfo, KernelInfo, View};
 
 /// A constant buffer is an array of `uint4`.
 const ROW_BYTES: u64 = 16;
 
 impl Printer<'_> {
-    pub(super) fn declare_globals(&mut self, info: &KernelInfo) {
+    /// Returns the name of the constant buffer, which is empty if there is none.
+    pub(super) fn declare_globals(&mut self, info: &KernelInfo) -> String {
         for buffer in &info.buffers {
             if let Param::Memory(id) = self.kernel.params[buffer.argument] {
                 self.declare_resource(id, buffer);
             }
         }
+        if let Some(scratch) = &info.scratch {
+            self.declare_scratch(scratch);
+        }
         self.declare_allocations(Space::Shared);
-        self.declare_scalars();
+        self.declare_scalars()
     }
 
     pub(super) fn declare_private_arrays(&mut self) {
@@ -48,7 +53,7 @@ impl Printer<'_> {
     }
 
     fn declare_allocations(&mut self, space: Space) {
-        for (id, memory) in self.kernel.memories().filter(|(_, memory)| memory.space == space) {
+        for (id, memory) in self.kernel.memories().filter(|(_, memory)| memory.space == space && !memory.in_scratch) {
             let (storage, name) = match space {
                 Space::Shared => ("groupshared ", self.names.global(&memory.name)),
                 _ => ("", self.names.local(&memory.name)),
@@ -64,7 +69,7 @@ impl Printer<'_> {
     }
 
     /// HLSL packs a structure of scalars exactly as the runtime does.
-    fn declare_scalars(&mut self) {
+    fn declare_scalars(&mut self) -> String {
         let kernel = self.kernel;
         let mut scalars: Vec<UniformId> = Vec::new();
         for &param in &kernel.params {
@@ -72,8 +77,8 @@ impl Printer<'_> {
                 scalars.push(id);
             }
         }
-        if scalars.is_empty() {
-            return;
+        if scalars.is_empty() && self.scratch.is_none() {
+            return String::new();
         }
         let (layout, args) = (self.names.global("args_layout"), self.names.global("args"));
         let mut members = FxHashMap::default();
@@ -86,6 +91,9 @@ impl Printer<'_> {
             self.line(format_args!("{ty} {member};"));
             members.insert(id, format!("{args}.{member}"));
         }
+        if self.scratch.is_some() {
+            self.line(format_args!("uint {};", BLOCK_COUNTS.join(", ")));
+        }
         self.close(";");
         self.line(format_args!("ConstantBuffer<{layout}> {args} : register(b0);"));
         for value in kernel.values() {
@@ -93,5 +101,6 @@ impl Printer<'_> {
                 self.variables[value] = members.remove(&id);
             }
         }
+        args
     }
 }

@@ -9,11 +9,13 @@ mod literal;
 mod names;
 mod printable;
 mod reserved;
+mod scratch;
 mod stmt;
 
 use std::fmt::{Display, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use sylvite_ir::limits::{MAX_THREADS, MAX_THREADS_Z};
 use sylvite_ir::{Axis, Error, Kernel, MemoryId, Node, Result, Schedule, Slot, Span, Stmt, ValueMap};
 use sylvite_passes::Options;
 
@@ -96,14 +98,15 @@ impl Shader {
             variables: kernel.value_map(None),
             inlined: inlining::choose(kernel, &schedule),
             memory_names: FxHashMap::default(),
+            scratch: None,
             text: String::new(),
             origin: kernel.span,
             origins: Vec::new(),
             depth: 0,
         };
         printer.line("");
-        printer.declare_globals(info);
-        printer.entry_point();
+        let args = printer.declare_globals(info);
+        printer.entry_point(info, &args);
         let has_for_loop = kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_)));
         Ok(Shader { text: printer.text, origins: printer.origins, has_for_loop })
     }
@@ -118,6 +121,7 @@ struct Printer<'k> {
     /// Whether each operation is written where it is used, and has no variable.
     inlined: ValueMap<bool>,
     memory_names: FxHashMap<MemoryId, String>,
+    scratch: Option<scratch::ScratchNames>,
     text: String,
     /// The input that is being printed.
     origin: Span,
@@ -152,10 +156,29 @@ impl Printer<'_> {
         }
     }
 
-    fn entry_point(&mut self) {
+    /// The group's extent along an axis, as a constant expression over the macros.
+    fn group_extent(&self, axis: Axis) -> String {
+        let grid = &self.kernel.grid;
+        let requested = self.thread_count(axis);
+        let Some(fallback) = grid.fallback_group.map(|group| group[axis as usize].to_string()) else {
+            return requested;
+        };
+        let is_chosen_at_launch = grid.threads.iter().any(|thread_loop| thread_loop.fixed().is_none());
+        if !is_chosen_at_launch || requested == fallback {
+            return fallback;
+        }
+        // A launch that asks for more than the kernel can loop over keeps its counts, which the compiler then refuses.
+        let [x, y, z] = Axis::ALL.map(|axis| self.thread_count(axis));
+        let fits = format!("({x} * {y} * {z} <= {MAX_THREADS} && {z} <= {MAX_THREADS_Z})");
+        let is_too_large = format!("{x} * {y} * {z} > {}", grid.max_requested_threads());
+        format!("({fits} || {is_too_large} ? {requested} : {fallback})")
+    }
+
+    /// `args` is the name of the constant buffer.
+    fn entry_point(&mut self, info: &KernelInfo, args: &str) {
         let kernel = self.kernel;
         let (block, thread) = (self.names.local("group_id"), self.names.local("id_in_group"));
-        let thread_counts = Axis::ALL.map(|axis| self.thread_count(axis)).join(", ");
+        let thread_counts = Axis::ALL.map(|axis| self.group_extent(axis)).join(", ");
         self.origin = kernel.span;
         self.line("");
         self.line(format_args!("[numthreads({thread_counts})]"));
@@ -169,6 +192,9 @@ impl Printer<'_> {
             }
         }
         self.declare_private_arrays();
+        if let Some(scratch) = &info.scratch {
+            self.locate_scratch(scratch, &block, &thread, args);
+        }
         self.compute(Slot::Entry);
         self.stmts(kernel.body());
         self.close("");

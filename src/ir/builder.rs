@@ -168,8 +168,8 @@ impl Builder {
         self.intern(Node::ThreadId(axis), Scalar::I32.into())
     }
 
-    /// The extent of a thread loop.
-    pub fn thread_count(&self, axis: Axis) -> Expr<'_> {
+    /// The extent of a thread loop, as the launch asks for it.
+    pub fn requested_threads(&self, axis: Axis) -> Expr<'_> {
         let fixed = self.kernel().grid.threads[axis as usize].fixed();
         match fixed {
             Some(count) => self.int(Scalar::I32, count),

@@ -70,6 +70,11 @@ pub struct Grid {
     pub blocks: [GridLoop; 3],
     /// The thread loops, by [`Axis`].
     pub threads: [GridLoop; 3],
+    /// The group that runs in place of a block that is too large for Direct3D. The body loops over the threads that were
+    /// [asked for](crate::Builder::requested_threads).
+    pub fallback_group: Option<[u32; 3]>,
+    /// The most threads that a launch may ask for in a block, once a pass has relied on a limit.
+    pub max_threads: Option<u32>,
 }
 
 impl Default for Grid {
@@ -78,7 +83,7 @@ impl Default for Grid {
         let once = |kind: &str| {
             Axis::ALL.map(|axis| GridLoop::new(format!("{kind}_{}", axis.letter()), Extent::Fixed(1), Span::default()))
         };
-        Grid { blocks: once("block"), threads: once("thread") }
+        Grid { blocks: once("block"), threads: once("thread"), fallback_group: None, max_threads: None }
     }
 }
 

@@ -29,6 +29,7 @@ mod error;
 pub mod eval;
 mod expr;
 mod fold;
+mod group;
 pub mod interp;
 mod kernel;
 pub mod limits;

@@ -75,6 +75,8 @@ pub struct Memory {
     pub mixed: bool,
     /// For a buffer, the view that shows it as words, if it has one.
     pub words: Option<WordView>,
+    /// Whether a private array of words lies in a scratch buffer that the host allocates, and not in registers.
+    pub in_scratch: bool,
     /// The length: in `host` elements for an argument, otherwise in `element`s.
     pub size: Size,
     /// Whether this is a shared array of fixed size that the host does not know of, because a pass has added it. The
@@ -88,7 +90,18 @@ impl Memory {
     /// An array of `element`.
     pub fn new(name: impl Into<String>, space: Space, element: Scalar, size: Size) -> Memory {
         let (name, span) = (name.into(), Span::default());
-        Memory { name, space, element, host: element, mixed: false, extra: false, words: None, size, span }
+        Memory {
+            name,
+            space,
+            element,
+            host: element,
+            mixed: false,
+            extra: false,
+            words: None,
+            in_scratch: false,
+            size,
+            span,
+        }
     }
 
     /// An array of `size` bytes for accesses of mixed types.

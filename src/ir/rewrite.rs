@@ -297,7 +297,7 @@ impl<'b> Rewriter<'b> {
             Node::Uniform(id) => b.uniform(id),
             Node::BlockId(axis) => b.block_id(axis),
             Node::ThreadId(axis) => b.thread_id(axis),
-            Node::ThreadCount(axis) => b.thread_count(axis),
+            Node::ThreadCount(axis) => b.requested_threads(axis),
             // Nothing has defined it. The verifier will say so.
             Node::Var => b.var(new_ty),
         });

@@ -36,7 +36,7 @@ pub enum Node {
     BlockId(Axis),
     /// The variable of a thread loop.
     ThreadId(Axis),
-    /// The extent of a thread loop.
+    /// The extent of a thread loop, as the launch asks for it.
     ThreadCount(Axis),
     /// Defined by a statement: a loaded value, a loop's index, a carried value or a result.
     Var,

@@ -12,7 +12,8 @@
 //! 5. Every buffer, texture and scalar is an argument exactly once.
 //! 6. A view or a widened scalar can hold its host type. Only buffers have word views, and a constant buffer has a
 //!    known size and is never written.
-//! 7. Allocations have a size. Only shared ones may compute it, and from scalar arguments alone.
+//! 7. Allocations have a size. Only shared ones may compute it, and from scalar arguments alone. Only private arrays
+//!    of `u32` lie in scratch. A fallback group fits Direct3D, and keeps the fixed thread counts if those can fit.
 //! 8. Every variable is defined once, and used only later in the region that defines it, or inside that.
 //! 9. An access has its memory's type and dimensions, `i32` coordinates, and the same lanes throughout. A raw buffer
 //!    also takes atomics on 64-bit integers.
@@ -27,8 +28,10 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::group::fits_in_group;
+use crate::limits::MAX_LOGICAL_THREADS;
 use crate::{
-    Error, Kernel, Loop, Memory, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, Type, Uniform, Value,
+    Error, Grid, Kernel, Loop, Memory, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, Type, Uniform, Value,
     ValueMap, WordView,
 };
 
@@ -45,6 +48,7 @@ impl Kernel {
     /// Checks every invariant of the IR.
     pub fn verify(&self) -> Result<()> {
         self.verify_signature().map_err(|error| error.at(self.span))?;
+        verify_group(&self.grid).map_err(|error| error.at(self.span))?;
         require!(self.body.yields.is_empty(), "a kernel's body cannot yield");
         for (id, stmt) in self.stmts() {
             self.verify_stmt(stmt).map_err(|error| error.at(self.stmt_span(id)))?;
@@ -74,6 +78,12 @@ impl Kernel {
             );
             let has_one_type = !memory.mixed || memory.space != Space::Lanes;
             require!(has_one_type, "`{}` belongs to lanes, so its elements must be of one type", memory.name);
+            let holds_private_words = memory.space == Space::Private && memory.element == Scalar::U32;
+            require!(
+                holds_private_words || !memory.in_scratch,
+                "`{}` is not a private array of u32, so it cannot lie in scratch",
+                memory.name
+            );
             verify_view(memory).map_err(|error| error.at(memory.span))?;
             self.verify_size(memory, &known_at_launch).map_err(|error| error.at(memory.span))?;
         }
@@ -239,6 +249,18 @@ fn verify_view(memory: &Memory) -> Result<()> {
             !mixed && host.bits() < 64,
             "the elements of texture `{name}` must be of one type, 32 bits wide at most"
         );
+    }
+    Ok(())
+}
+
+fn verify_group(grid: &Grid) -> Result<()> {
+    let is_in_range = (1..=MAX_LOGICAL_THREADS).contains(&grid.max_requested_threads());
+    require!(is_in_range, "`max_threads` must be from 1 to {MAX_LOGICAL_THREADS}");
+    let Some(group) = grid.fallback_group else { return Ok(()) };
+    require!(fits_in_group(group) && !group.contains(&0), "Direct3D 12 cannot launch this fallback group");
+    for (thread_loop, extent) in grid.threads.iter().zip(group) {
+        let is_kept = grid.never_fits() || thread_loop.fixed().is_none_or(|fixed| fixed == extent);
+        require!(is_kept, "the fallback group must keep the fixed extent of `{}`", thread_loop.name);
     }
     Ok(())
 }

@@ -47,6 +47,21 @@ pub struct KernelInfo {
     pub constants: Vec<ConstantInfo>,
     /// The bytes of `b0` in use.
     pub constant_bytes: u32,
+    /// The buffer for private arrays that do not fit in registers, if the kernel needs one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scratch: Option<ScratchInfo>,
+}
+
+/// A buffer that the host allocates for one launch, and neither fills nor reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ScratchInfo {
+    /// The register of its view, which is typed, writable and of format `R32_UINT`.
+    pub register: String,
+    /// How many elements it needs for each thread of the launch. A block that is too large for one group counts as 1,024.
+    pub words_per_thread: u64,
+    /// Where in `b0` the host puts the launch's block counts on x and on y, in four bytes each.
+    pub block_counts_offset: u32,
 }
 
 /// A buffer or texture argument.
@@ -104,6 +119,9 @@ impl KernelInfo {
         let shared: Vec<&Memory> = memories.filter(|memory| memory.space == Space::Shared).collect();
         let dynamic = shared.iter().find(|memory| matches!(memory.size, Size::Dynamic(_)));
         let constants = constants(lowered);
+        let buffers = buffers(lowered, options);
+        let argument_bytes = constants.last().map_or(0, |last| last.offset + last.bytes);
+        let scratch = scratch(lowered, &buffers, argument_bytes);
         KernelInfo {
             entry: lowered.name.clone(),
             threads: lowered.grid.threads.each_ref().map(GridLoop::fixed),
@@ -111,11 +129,24 @@ impl KernelInfo {
             block_formulas: lowered.grid.blocks.each_ref().map(formula),
             shared_bytes: shared.iter().map(|memory| allocated_bytes(memory)).sum(),
             shared_words_formula: dynamic.map(|memory| lowered.length_formula(memory)),
-            buffers: buffers(lowered, options),
-            constant_bytes: constants.last().map_or(0, |last| last.offset + last.bytes),
+            buffers,
             constants,
+            constant_bytes: argument_bytes + if scratch.is_some() { 8 } else { 0 },
+            scratch,
         }
     }
+}
+
+/// The scratch buffer and the block counts come after the arguments.
+fn scratch(kernel: &Kernel, buffers: &[BufferInfo], argument_bytes: u32) -> Option<ScratchInfo> {
+    let arrays = kernel.memories().filter(|(_, memory)| memory.in_scratch);
+    let bytes_per_thread = arrays.filter_map(|(_, memory)| memory.fixed_bytes()).reduce(|sum, bytes| sum + bytes)?;
+    let writable_views = buffers.iter().filter(|buffer| buffer.register.starts_with('u')).count();
+    Some(ScratchInfo {
+        register: format!("u{writable_views}"),
+        words_per_thread: (bytes_per_thread / 4).max(1),
+        block_counts_offset: argument_bytes,
+    })
 }
 
 fn formula(grid_loop: &GridLoop) -> String {

@@ -15,16 +15,17 @@ use rustc_hash::FxBuildHasher;
 use sylvite_ir::{Error, Result};
 
 /// The files of `src/halide/cpp`, each after those that it includes. The header's come first.
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     ("writer.h", include_str!("../halide/cpp/writer.h")),
     ("process.h", include_str!("../halide/cpp/process.h")),
     ("compile.h", include_str!("../halide/cpp/compile.h")),
+    ("scratch.h", include_str!("../halide/cpp/scratch.h")),
     ("offload.h", include_str!("../halide/cpp/offload.h")),
     ("child.h", include_str!("../halide/cpp/child.h")),
     ("adapter.cpp", include_str!("../halide/cpp/adapter.cpp")),
     ("preload.cpp", include_str!("../halide/cpp/preload.cpp")),
 ];
-const PORTABLE_SOURCES: usize = 4;
+const PORTABLE_SOURCES: usize = 5;
 
 /// The portable header, as one file.
 pub(crate) fn header() -> String {

@@ -4,7 +4,7 @@ use sylvite_ir::interp::{self, Dispatch};
 use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space};
 use sylvite_passes::Bindings;
 
-use crate::reflect::{BufferInfo, KernelInfo, View};
+use crate::reflect::{BufferInfo, KernelInfo, ScratchInfo, View};
 use crate::tools::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, Shader, Vulkan};
 use crate::{Compiler, Module};
 
@@ -14,6 +14,9 @@ const HALF_BITS: [(&str, &str); 3] = [
     ("asuint16(x)", "uint16_t(f32tof16(float(x)))"),
     ("asint16(x)", "int16_t(f32tof16(float(x)))"),
 ];
+
+/// Direct3D's limit on a typed view.
+const MAX_TYPED_ELEMENTS: u32 = 1 << 27;
 
 /// A shader compiler and something that runs its output.
 #[derive(Clone, Copy)]
@@ -47,7 +50,11 @@ impl Prepared {
 
         let info = &module.reflection.kernels[0];
         let constants = constant_buffer(info, dispatch);
-        let resources = info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
+        let mut resources: Vec<Resource> =
+            info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
+        if let Some(scratch) = &info.scratch {
+            resources.push(scratch_resource(scratch, lowered[0].grid.group_for(dispatch.threads), dispatch.blocks)?);
+        }
         let launch = Launch { groups: dispatch.blocks, constants, resources };
         Ok(Prepared { module, threads: dispatch.threads, shared_bytes, launch })
     }
@@ -119,7 +126,22 @@ fn constant_buffer(info: &KernelInfo, dispatch: &Dispatch) -> Vec<u8> {
         bytes.resize(constant.offset as usize, 0);
         bytes.extend(extended.bytes().take(constant.bytes as usize));
     }
+    if let Some(scratch) = &info.scratch {
+        bytes.resize(scratch.block_counts_offset as usize, 0);
+        bytes.extend(dispatch.blocks[..2].iter().flat_map(|count| count.to_le_bytes()));
+    }
     bytes
+}
+
+fn scratch_resource(scratch: &ScratchInfo, group: [u32; 3], blocks: [u32; 3]) -> Result<Resource, Error> {
+    let thread_count: u128 = group.into_iter().chain(blocks).map(u128::from).product();
+    let words = thread_count.saturating_mul(scratch.words_per_thread.into());
+    if words > MAX_TYPED_ELEMENTS.into() {
+        let why = format!("its private arrays need {words} words of scratch, and a buffer holds {MAX_TYPED_ELEMENTS}");
+        return Err(device::Error::BadLaunch(why).into());
+    }
+    let bytes = vec![0; 4 * words.max(1) as usize];
+    Ok(Resource { register: register(&scratch.register), view: device::View::Typed(Format::R32Uint), bytes })
 }
 
 /// The float arguments that a kernel changes atomically.
@@ -128,13 +150,16 @@ fn float_atomics(kernel: &Kernel) -> impl Iterator<Item = &Memory> {
     updated.filter(|memory| memory.space.is_argument() && memory.element.is_float())
 }
 
-fn resource(info: &BufferInfo, buffer: &interp::Buffer) -> Resource {
-    let number = info.register[1..].parse().unwrap_or(Register::COUNT);
-    let register = match &info.register[..1] {
+fn register(name: &str) -> Register {
+    let number = name[1..].parse().unwrap_or(Register::COUNT);
+    match &name[..1] {
         "b" => Register::B(number),
         "t" => Register::T(number),
         _ => Register::U(number),
-    };
+    }
+}
+
+fn resource(info: &BufferInfo, buffer: &interp::Buffer) -> Resource {
     let format = serde_json::from_value(info.format.as_str().into()).unwrap_or(Format::R32Uint);
     let extents = (0..info.dimensions).map(|axis| buffer.shape.get(axis).copied().unwrap_or(1)).collect();
     let view = match info.view {
@@ -144,5 +169,5 @@ fn resource(info: &BufferInfo, buffer: &interp::Buffer) -> Resource {
         View::Raw => device::View::Raw,
         View::Constant => device::View::Constant,
     };
-    Resource { register, view, bytes: buffer.bytes.clone() }
+    Resource { register: register(&info.register), view, bytes: buffer.bytes.clone() }
 }

@@ -17,9 +17,9 @@ pub type Sources = u8;
 pub const BLOCK_ID: Sources = 1;
 pub const THREAD_ID: [Sources; 3] = [1 << 1, 1 << 2, 1 << 3];
 pub const ANY_THREAD_ID: Sources = THREAD_ID[0] | THREAD_ID[1] | THREAD_ID[2];
-/// A load from memory that the kernel never writes.
-pub const INPUT_LOAD: Sources = 1 << 4;
-/// A load from memory that it does write. Threads that load one element there still agree, or there would be a race.
+/// A load from memory that no other thread can change: an input, or a private array.
+pub const LOAD: Sources = 1 << 4;
+/// A load from memory that the threads share and write. Threads that load one element there still agree, or there would be a race.
 pub const MUTABLE_LOAD: Sources = 1 << 5;
 /// A load of an element that other threads may be changing meanwhile.
 pub const ATOMIC_LOAD: Sources = 1 << 6;
@@ -33,7 +33,8 @@ pub struct Graph {
     pub sources: Vec<Sources>,
     /// From each node to one that depends on it.
     edges: Vec<(NodeId, NodeId)>,
-    pub decisions: FxHashMap<StmtId, NodeId>,
+    /// The node that each statement feeds: its decision, the private array that it writes, or what it loads.
+    pub stmt_nodes: FxHashMap<StmtId, NodeId>,
     /// The control of each statement that is inside another.
     pub controls: FxHashMap<StmtId, NodeId>,
     private_arrays: FxHashMap<MemoryId, NodeId>,
@@ -99,6 +100,9 @@ impl Graph {
         let stmt = &kernel[access.stmt];
         let memory = access.place.memory;
         let private_array = (kernel[memory].space == Space::Private).then(|| self.private_array(memory));
+        let own_node = if access.writes { private_array } else { stmt.results().first().map(|result| result.index()) };
+        self.stmt_nodes.extend(own_node.map(|node| (access.stmt, node)));
+
         let Stmt::Load { result, .. } = *stmt else {
             // Each thread that changes an element atomically finds something else there.
             self.vary_by_thread(stmt.results());
@@ -115,10 +119,13 @@ impl Graph {
         let result = result.index();
         self.depend_on_values(result, &stmt.operands());
         match private_array {
-            Some(array) => self.edges.push((array, result)),
+            Some(array) => {
+                self.edges.push((array, result));
+                self.sources[result] |= LOAD;
+            }
             None if access.is_atomic => self.sources[result] |= ATOMIC_LOAD,
             None if self.written.contains(&memory) => self.sources[result] |= MUTABLE_LOAD,
-            None => self.sources[result] |= INPUT_LOAD,
+            None => self.sources[result] |= LOAD,
         }
     }
 
@@ -134,7 +141,7 @@ impl Graph {
     fn add_control_flow(&mut self, kernel: &Kernel, id: StmtId, control_outside: Option<NodeId>) {
         let stmt = &kernel[id];
         let decision = self.add_node();
-        self.decisions.insert(id, decision);
+        self.stmt_nodes.insert(id, decision);
         match stmt {
             Stmt::For(for_loop) => {
                 self.depend_on_values(decision, &[for_loop.start, for_loop.end]);

@@ -1,11 +1,7 @@
 //! What is known about an integer: its interval, its known bits, and its remainder by some modulus.
 
+use sylvite_ir::limits::MAX_BLOCKS;
 use sylvite_ir::{Const, Kernel, Node, Scalar, Stmt, Value, ValueMap};
-
-/// Direct3D's limit on the blocks of a dispatch, along one axis.
-const MAX_BLOCKS: u32 = 65_535;
-/// Direct3D's limit on the threads of a block.
-pub const MAX_THREADS: u32 = 1024;
 
 /// A set that holds every value that an integer or `bool` can take. Of a float, only a constant's bits are known.
 ///
@@ -177,7 +173,7 @@ impl Facts {
             let any = Facts::unknown(kernel.ty(value).scalar);
             let of_type = |host: Scalar| if host.is_float() { any } else { any.between(host.lowest(), host.highest()) };
             let below = |count: u32| any.between(0, i128::from(count) - 1);
-            let (blocks, threads) = (&kernel.grid.blocks, &kernel.grid.threads);
+            let blocks = &kernel.grid.blocks;
             match (&kernel[value], definition[value]) {
                 (Node::Const(constant), _) => Facts::exactly(*constant),
                 (Node::Uniform(id), _) if any.ty.is_int() => {
@@ -185,8 +181,8 @@ impl Facts {
                     of_type(kernel[*id].host).congruent(alignment.modulus, alignment.remainder.into())
                 }
                 (Node::BlockId(axis), _) => below(blocks[*axis as usize].fixed().unwrap_or(MAX_BLOCKS)),
-                (Node::ThreadId(axis), _) => below(threads[*axis as usize].fixed().unwrap_or(MAX_THREADS)),
-                (Node::ThreadCount(_), _) => any.between(1, MAX_THREADS.into()),
+                (Node::ThreadId(axis), _) => below(kernel.grid.max_group_extent(*axis)),
+                (Node::ThreadCount(_), _) => any.between(1, kernel.grid.max_requested_threads().into()),
                 (Node::Op(op, operands), _) => Facts::of_operation(kernel, value, *op, operands, known),
                 (_, Some((Stmt::Load { place, .. }, _))) => {
                     let memory = &kernel[place.memory];

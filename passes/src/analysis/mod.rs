@@ -29,7 +29,7 @@ pub use aliasing::{Address, AliasClass, Aliasing};
 pub use cost::{CodeSize, cost};
 pub use dense_loads::{DenseLoads, dense_loads};
 pub use effects::{Access, Effects, accesses};
+pub use facts::Facts;
 pub(crate) use facts::gcd;
-pub use facts::{Facts, MAX_THREADS};
 pub use facts_in_scope::{FactsAt, FactsInScope};
 pub use uniformity::{Uniformity, UniformityInfo, block_uniform, newly_divergent_barrier, varying_memories};

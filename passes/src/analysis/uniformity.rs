@@ -6,9 +6,7 @@ use rustc_hash::FxHashSet;
 use sylvite_ir::{Axis, Kernel, MemoryId, Span, StmtId, Value, ValueMap};
 
 use super::accesses;
-use super::dependence_graph::{
-    ANY_THREAD_ID, ATOMIC_LOAD, BLOCK_ID, Graph, INPUT_LOAD, MUTABLE_LOAD, Sources, THREAD_ID,
-};
+use super::dependence_graph::{ANY_THREAD_ID, ATOMIC_LOAD, BLOCK_ID, Graph, LOAD, MUTABLE_LOAD, Sources, THREAD_ID};
 use super::effects::is_collective;
 
 /// The widest group of threads that agree on something. The later the variant, the less uniform.
@@ -87,9 +85,9 @@ impl UniformityInfo {
         self.graph.sources[value.index()] & (THREAD_ID[axis as usize] | ATOMIC_LOAD) != 0
     }
 
-    /// Whether a value depends on what was loaded from a buffer, a texture or shared memory.
+    /// Whether a value depends on what was loaded from any memory.
     pub fn depends_on_memory(&self, value: Value) -> bool {
-        self.graph.sources[value.index()] & (INPUT_LOAD | MUTABLE_LOAD | ATOMIC_LOAD) != 0
+        self.graph.sources[value.index()] & (LOAD | MUTABLE_LOAD | ATOMIC_LOAD) != 0
     }
 
     /// Whether a value helps to decide which threads reach some barrier. A pass must not replace such a value by one
@@ -98,10 +96,10 @@ impl UniformityInfo {
         self.steering_nodes()[value.index()]
     }
 
-    /// The same for the decision of a branch or a loop, which steers the barriers inside it and those that depend on
-    /// its results.
-    pub fn decision_steers_barrier(&self, stmt: StmtId) -> bool {
-        self.graph.decisions.get(&stmt).is_some_and(|&decision| self.steering_nodes()[decision])
+    /// The same for a statement: a load whose result steers a barrier, a store to a private array that does, or a
+    /// branch or a loop that has a barrier inside it or whose results steer one.
+    pub fn stmt_steers_barrier(&self, stmt: StmtId) -> bool {
+        self.graph.stmt_nodes.get(&stmt).is_some_and(|&node| self.steering_nodes()[node])
     }
 
     fn steering_nodes(&self) -> &[bool] {

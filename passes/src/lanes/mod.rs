@@ -37,6 +37,7 @@ mod rows;
 mod striping;
 mod waves;
 
+use sylvite_ir::limits::MAX_THREADS;
 use sylvite_ir::{Kernel, Result, Value};
 
 use self::exchange::{Exchanger, Shuffle};
@@ -93,6 +94,10 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
 
     kernel.rewrite_body(|rewriter| {
         let builder = rewriter.new;
+        if kernel.grid.threads.iter().any(|thread_loop| thread_loop.fixed().is_none()) {
+            // The shared arrays are sized for one group, so the block cannot be folded onto a smaller one.
+            builder.edit_grid(|grid| grid.max_threads = Some(MAX_THREADS));
+        }
         let storage = exchange::Storage::declare(rewriter, &arrays, &without_waves, with_waves.as_ref());
         let emit_body = |homes: &Homes, shuffle: Shuffle| {
             let barriers = hazards::find_barriers(kernel, &arrays, homes);

@@ -2,7 +2,7 @@
 
 use sylvite_ir::{Axis, Builder, Expr, Kernel, Scalar};
 
-use crate::analysis::MAX_THREADS;
+use sylvite_ir::limits::MAX_THREADS;
 
 fn fixed_count(kernel: &Kernel, axis: Axis) -> Option<u64> {
     kernel.grid.threads[axis as usize].fixed().map(u64::from)

@@ -6,16 +6,15 @@
 use sylvite_ir::{Axis, Builder, Expr, GridLoop, Kernel, Scalar, WaveOp};
 
 use super::rows::most_threads;
-use crate::analysis::MAX_THREADS;
 use crate::transform::{block_maximum, thread_rank};
+use sylvite_ir::limits::{MAX_THREADS, MAX_THREADS_Z};
 
 const MAX_WAVE_SIZE: u32 = 128;
-const MAX_THREADS_ON_Z: u32 = 64;
 
 /// Whether some device could have the rows in its waves. A block past Direct3D's limits is not launched as it stands.
 pub fn could_hold_a_row(kernel: &Kernel) -> bool {
     let counts = kernel.grid.threads.each_ref().map(GridLoop::fixed);
-    let has_shape = matches!(counts, [Some(2..=MAX_WAVE_SIZE), Some(_), Some(..=MAX_THREADS_ON_Z)]);
+    let has_shape = matches!(counts, [Some(2..=MAX_WAVE_SIZE), Some(_), Some(..=MAX_THREADS_Z)]);
     has_shape && most_threads(kernel, &Axis::ALL) <= MAX_THREADS.into()
 }
 

@@ -123,8 +123,7 @@ impl<'k> Finder<'k> {
         let place = access.place;
         let changes_value = access.writes && !self.aliasing.loads_what_was_stored(place.memory);
         // A thread's own copy of the element may look less uniform than the element does.
-        let steers_barrier =
-            self.kernel[access.stmt].results().iter().any(|&load| self.uniformity.steers_barrier(load));
+        let steers_barrier = self.uniformity.stmt_steers_barrier(access.stmt);
         if access.is_atomic || changes_value || steers_barrier {
             return None;
         }

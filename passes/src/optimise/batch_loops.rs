@@ -47,7 +47,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if batches.values().any(|batch| !batch.hazards.is_empty()) {
         // Threads may disagree on the test for hazards, and so on how often each of the two loops runs.
         let uniformity = UniformityInfo::of(kernel);
-        batches.retain(|&id, batch| batch.hazards.is_empty() || !uniformity.decision_steers_barrier(id));
+        batches.retain(|&id, batch| batch.hazards.is_empty() || !uniformity.stmt_steers_barrier(id));
     }
     if batches.is_empty() {
         return Ok(None);

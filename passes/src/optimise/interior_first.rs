@@ -74,7 +74,7 @@ impl Flattening {
             if steers_barrier && !self.uniformity.is_block_uniform(branch.condition) {
                 break;
             }
-            steers_barrier |= self.uniformity.decision_steers_barrier(branch.id);
+            steers_barrier |= self.uniformity.stmt_steers_barrier(branch.id);
             next = branch.nested_branch(kernel);
             nest.push(branch);
         }

@@ -23,9 +23,10 @@ use sylvite_ir::{
 };
 
 use super::thread_rank;
-use crate::analysis::{AffineForms, Effects};
+use crate::analysis::{AffineForms, Effects, Uniformity, UniformityInfo};
 
-pub(crate) const SHARED_FENCE: Fence = Fence { shared: true, device: false };
+/// The fence of a barrier that protects shared memory alone.
+pub const SHARED_FENCE: Fence = Fence { shared: true, device: false };
 
 /// The kernel with no barrier or wave operation under a condition or a loop bound for which `is_divergent` holds.
 ///
@@ -48,6 +49,16 @@ pub fn converge(kernel: &Kernel, is_divergent: impl Fn(Value) -> bool) -> Result
         type Cache = ();
     }
     kernel.rewrite_body(|rewriter| emit_converged(rewriter, &is_divergent, &Unchanged))
+}
+
+/// The kernel with every barrier under control that is uniform in a block. `None` if it is so already.
+pub fn converge_barriers(kernel: &Kernel) -> Result<Option<Kernel>> {
+    let uniformity = UniformityInfo::of(kernel);
+    let mut barriers = kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::Barrier(_)));
+    if barriers.all(|(id, _)| uniformity.of_control(id) <= Uniformity::Block) {
+        return Ok(None);
+    }
+    converge(kernel, |value| !uniformity.is_block_uniform(value)).map(Some)
 }
 
 /// The greatest of an `i32` over the threads of the block, or zero if that is greater. All of them must get here.

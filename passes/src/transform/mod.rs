@@ -5,7 +5,7 @@ pub(crate) mod converge;
 use sylvite_ir::limits::MAX_NESTING;
 use sylvite_ir::{Axis, Builder, Expr, Kernel, Loop, Region, Result, Rewriter, Scalar, Stmt, StmtId, Value};
 
-pub use self::converge::{block_maximum, converge};
+pub use self::converge::{SHARED_FENCE, block_maximum, converge, converge_barriers};
 use crate::Options;
 use crate::analysis::FactsInScope;
 
@@ -181,4 +181,10 @@ pub fn thread_rank(builder: &Builder) -> Expr<'_> {
         }
     }
     rank
+}
+
+/// How many threads a block has.
+pub fn block_size(builder: &Builder) -> Expr<'_> {
+    let [x, y, z] = Axis::ALL.map(|axis| builder.thread_count(axis));
+    x * y * z
 }

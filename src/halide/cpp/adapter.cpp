@@ -2,8 +2,10 @@
 #include <cstdlib>
 #include <iostream>
 #include <optional>
+#include <utility>
 
 #include "child.h"
+#include "scratch.h"
 #include "writer.h"
 
 namespace {
@@ -20,6 +22,9 @@ sylvite::Options inherited_options() {
     return options;
 }
 
+// The source that this thread has just compiled, for the launches that Halide has made of it.
+thread_local std::string latest_source;
+
 class CodeGen : public hl::CodeGen_GPU_Dev {
 public:
     explicit CodeGen(const Halide::Target &target) : target(target) {}
@@ -33,7 +38,11 @@ public:
         current_kernel = kernels->add(stmt, name, args);
     }
 
-    std::vector<char> compile_to_src() override { return child->compile(kernels->text()); }
+    std::vector<char> compile_to_src() override {
+        std::vector<char> source = child->compile(kernels->text());
+        latest_source = source.data();
+        return source;
+    }
 
     std::string get_current_kernel_name() override { return current_kernel; }
     void dump() override { std::cerr << kernels->text(); }
@@ -52,4 +61,9 @@ private:
 
 extern "C" hl::CodeGen_GPU_Dev *sylvite_new_codegen(const Halide::Target &target) {
     return new CodeGen(target);
+}
+
+// Runs on a pipeline once Halide has offloaded its kernels.
+extern "C" void sylvite_finish_launches(hl::Stmt &pipeline) {
+    pipeline = sylvite::detail::ScratchAllocator::apply(pipeline, std::exchange(latest_source, {}));
 }

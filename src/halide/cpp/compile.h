@@ -42,7 +42,7 @@ inline void warn(const std::string &message) {
 
 inline Command module_command(const std::filesystem::path &folder, const Halide::Target &target,
                               const Options &options) {
-    Command command = {options.program, "halide-module", folder, target.to_string()};
+    Command command = {options.program, "halide-module", folder, target.to_string(), "--allocates-scratch"};
     command.insert(command.end(), options.arguments.begin(), options.arguments.end());
     return command;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "compile.h"
+#include "scratch.h"
 #include "writer.h"
 
 namespace sylvite {
@@ -58,10 +59,6 @@ private:
     }
 };
 
-inline Expr struct_of(const std::vector<Expr> &fields) {
-    return hl::Call::make(Halide::Handle(), hl::Call::make_struct, fields, hl::Call::Intrinsic);
-}
-
 // The address of a buffer's data. Halide embeds every buffer that a pipeline mentions in its object file.
 inline Expr embedded(const Halide::Buffer<> &buffer) {
     Expr descriptor = hl::Variable::make(Halide::type_of<halide_buffer_t *>(), buffer.name() + ".buffer", buffer);
@@ -77,8 +74,10 @@ public:
         hl::Stmt launches = mutate(pipeline);
         if (launches.same_as(pipeline)) return pipeline;
 
-        // Halide's `device_code` output finds the source by this name.
         std::vector<char> hlsl = compile(kernels.text(), target, options);
+        launches = ScratchAllocator::apply(launches, hlsl.data());
+
+        // Halide's `device_code` output finds the source by this name.
         Halide::Buffer<uint8_t> source(int(hlsl.size()), "d3d12compute_gpu_source_kernels");
         std::copy(hlsl.begin(), hlsl.end(), source.data());
 

@@ -1,6 +1,6 @@
 // Preloaded into every process of the user's command, to stand in for the function with which libHalide makes its
-// D3D12 code generator. It links to nothing but the C library, so shells and compilers start as fast as ever, and it
-// loads the adapter that fits whichever libHalide turns out to call it.
+// D3D12 code generator, and to see the launches that it makes. It links to nothing but the C library, so shells and
+// compilers start as fast as ever, and it loads the adapter that fits whichever libHalide turns out to call it.
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -56,6 +56,16 @@ void *load_adapter(const char *library) {
     return adapter;
 }
 
+template <typename Function>
+Function *function_of(void *library, const char *name) {
+    void *address = dlsym(library, name);
+    if (!address) fail("cannot find a function that it needs", name);
+    return reinterpret_cast<Function *>(address);
+}
+
+// The adapter that has compiled the pipeline which this thread is offloading.
+thread_local void *adapter_in_use;
+
 }  // namespace
 
 namespace Halide {
@@ -64,16 +74,30 @@ struct Target;
 
 namespace Internal {
 
-// Returned in the same way as the real function's std::unique_ptr: one pointer, with a destructor.
+// These are returned in the same way as the real std::unique_ptr and Stmt: one pointer, with a destructor.
 struct OwnedCodeGen {
     void *pointer;
     ~OwnedCodeGen() {}
 };
 
+struct Stmt {
+    void *pointer;
+    ~Stmt() {}
+};
+
 __attribute__((visibility("default"))) OwnedCodeGen new_CodeGen_D3D12Compute_Dev(const Target &target) {
-    void *entry = dlsym(load_adapter(halide_behind(__builtin_return_address(0))), "sylvite_new_codegen");
-    if (!entry) fail("cannot use its adapter", dlerror());
-    return {reinterpret_cast<void *(*)(const Target &)>(entry)(target)};
+    adapter_in_use = load_adapter(halide_behind(__builtin_return_address(0)));
+    return {function_of<void *(const Target &)>(adapter_in_use, "sylvite_new_codegen")(target)};
+}
+
+// Halide's own does the work, and calls the function above if the pipeline is for D3D12.
+__attribute__((visibility("default"))) Stmt inject_gpu_offload(const Stmt &pipeline, const Target &target) {
+    void *halide = dlopen(halide_behind(__builtin_return_address(0)), RTLD_LAZY | RTLD_NOLOAD);
+    const char *own_name = "_ZN6Halide8Internal18inject_gpu_offloadERKNS0_4StmtERKNS_6TargetE";
+    adapter_in_use = nullptr;
+    Stmt offloaded = function_of<Stmt(const Stmt &, const Target &)>(halide, own_name)(pipeline, target);
+    if (adapter_in_use) function_of<void(Stmt &)>(adapter_in_use, "sylvite_finish_launches")(offloaded);
+    return offloaded;
 }
 
 }  // namespace Internal

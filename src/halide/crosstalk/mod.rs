@@ -21,8 +21,8 @@ mod sources;
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use sylvite_ir::limits::MAX_THREADS;
 use sylvite_ir::{Axis, Error, Kernel, Result, Span, StmtId};
-use sylvite_passes::analysis::MAX_THREADS;
 
 use self::listing::{Access, Lister, Thread, accesses_by_memory};
 use super::scalar_form::scalarized;

@@ -1,7 +1,7 @@
 //! Checking a launch against what the passes assume of every launch.
 
 use super::Dispatch;
-use crate::limits::{MAX_BLOCKS, MAX_THREADS};
+use crate::limits::MAX_BLOCKS;
 use crate::{Alignment, Error, Kernel, Param};
 
 /// The assumptions of the passes that a dispatch breaks. Compiled code may go wrong on it, though the interpreter
@@ -26,8 +26,9 @@ fn check_counts(kernel: &Kernel, dispatch: &Dispatch, broken: &mut Vec<Error>) {
         }
     }
     let threads: u128 = dispatch.threads.iter().map(|&count| u128::from(count)).product();
-    if threads > MAX_THREADS.into() {
-        let message = format!("a block has {threads} threads, and a launch may have {MAX_THREADS}");
+    let limit = kernel.grid.max_requested_threads();
+    if threads > limit.into() {
+        let message = format!("a block has {threads} threads, and a launch may have {limit}");
         broken.push(Error::new(message).with_help("use a smaller tile").at(kernel.span));
     }
 }

@@ -166,8 +166,9 @@ impl<'a> Machine<'a> {
         }
         let ids: Vec<Value> =
             kernel.values().filter(|&v| matches!(kernel[v], Node::BlockId(_) | Node::ThreadId(_))).collect();
-        let mut threads = vec![first; points(dispatch.threads).count()];
-        let waves = Waves::new(dispatch.threads, dispatch.wave_size, dispatch.wave_order)?;
+        let group = kernel.grid.group_for(dispatch.threads);
+        let mut threads = vec![first; points(group).count()];
+        let waves = Waves::new(group, dispatch.wave_size, dispatch.wave_order)?;
         for block in points(dispatch.blocks) {
             for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
                 if !memory.space.is_argument() {
@@ -175,7 +176,7 @@ impl<'a> Machine<'a> {
                     self.steps_left = self.steps_left.saturating_sub(contents.bytes.len() as u64 / 64);
                 }
             }
-            for ((rank, state), thread) in threads.iter_mut().enumerate().zip(points(dispatch.threads)) {
+            for ((rank, state), thread) in threads.iter_mut().enumerate().zip(points(group)) {
                 (state.id, state.rank, state.counter) = (Thread { block, thread }, rank, program.prologue);
                 for &id in &ids {
                     let position = match kernel[id] {
@@ -197,7 +198,8 @@ impl<'a> Machine<'a> {
     /// Makes the allocations, and the state that every thread starts in.
     fn prepare(&mut self, dispatch: &Dispatch) -> Result<State> {
         let (kernel, program) = (self.kernel, self.program);
-        let block_size = dispatch.threads.iter().fold(1u64, |size, &count| size.saturating_mul(count.into()));
+        let group = kernel.grid.group_for(dispatch.threads);
+        let block_size = group.iter().fold(1u64, |size, &count| size.saturating_mul(count.into()));
         let mut room = MAX_BLOCK_BYTES;
         let mut reserve = |bytes: u64, copies: u64| {
             let too_large =

@@ -226,6 +226,6 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             return Err(Error::new("`extent` takes the variable of a thread loop").at(self.tokens.last));
         };
         self.tokens.expect(")")?;
-        Ok(self.builder.thread_count(axis))
+        Ok(self.builder.requested_threads(axis))
     }
 }

@@ -158,6 +158,11 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         self.tokens.expect("]")?;
         // Followed by a bracket, the word is the name of an array.
         memory.extra = self.tokens.after_next.text != "[" && self.tokens.accept("extra");
+        if self.tokens.next.text == "in" && self.tokens.after_next.text == "scratch" {
+            self.tokens.take();
+            self.tokens.take();
+            memory.in_scratch = true;
+        }
         memory.span = start.to(self.tokens.last);
         memory.size = match size.as_int().map(i32::try_from) {
             Some(Ok(length @ 0..)) => Size::Fixed(length.unsigned_abs()),
@@ -177,6 +182,9 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             // The word is not reserved: followed by a bracket, it is the name of an array.
             "lanes" if self.tokens.after_next.text != "[" => self.allocation(Space::Lanes),
             "barrier" => self.barrier(),
+            // These two are not reserved: without a parenthesis they are names.
+            "fallback_group" if self.tokens.after_next.text == "(" => self.fallback_group(),
+            "max_threads" if self.tokens.after_next.text == "(" => self.max_threads(),
             "atomic" => self.atomic(),
             _ if self.tokens.after_next.text == "[" => self.store(),
             _ => Err(self.tokens.expected("a statement")),
@@ -376,6 +384,30 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
         let variable = if blocks { self.builder.block_id(axis) } else { self.builder.thread_id(axis) };
         self.define(name, Binding::Value(variable));
         Ok(())
+    }
+
+    fn fallback_group(&mut self) -> Result<()> {
+        let group = self.thread_counts()?;
+        self.builder.edit_grid(|grid| grid.fallback_group = Some(group));
+        Ok(())
+    }
+
+    fn max_threads(&mut self) -> Result<()> {
+        let [limit] = self.thread_counts()?;
+        self.builder.edit_grid(|grid| grid.max_threads = Some(limit));
+        Ok(())
+    }
+
+    /// A word, and then numbers in parentheses.
+    fn thread_counts<const N: usize>(&mut self) -> Result<[u32; N]> {
+        self.tokens.take();
+        let mut counts = [0; N];
+        for (position, count) in counts.iter_mut().enumerate() {
+            self.tokens.expect(if position == 0 { "(" } else { "," })?;
+            *count = self.tokens.whole("a number of threads")?;
+        }
+        self.tokens.expect(")")?;
+        Ok(counts)
     }
 
     /// Statements in braces. Bare numbers that it yields have the types `expected`.

@@ -97,8 +97,9 @@ impl Printer<'_> {
                 _ => "private",
             };
             let extra = if memory.extra { " extra" } else { "" };
+            let home = if memory.in_scratch { " in scratch" } else { "" };
             self.line(format!(
-                "{space} {}: {}{}{extra}",
+                "{space} {}: {}{}{extra}{home}",
                 spell_name(&memory.name),
                 elements(memory),
                 self.size(memory)
@@ -153,6 +154,12 @@ impl Printer<'_> {
                 };
                 self.line(format!("for {} in {kind}.{}({extent})", spell_name(&grid_loop.name), axis.letter()));
             }
+        }
+        if let Some([x, y, z]) = kernel.grid.fallback_group {
+            self.line(format!("fallback_group({x}, {y}, {z})"));
+        }
+        if let Some(limit) = kernel.grid.max_threads {
+            self.line(format!("max_threads({limit})"));
         }
     }
 

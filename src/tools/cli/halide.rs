@@ -112,6 +112,9 @@ pub struct CompileModule {
     /// Where the options' paths start, since the command may have moved.
     #[arg(long)]
     relative_to: Option<PathBuf>,
+    /// Whether the caller gives kernels the scratch buffers that they ask for. The first release's header does not.
+    #[arg(long)]
+    allocates_scratch: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -153,6 +156,9 @@ impl CompileModule {
     }
 
     fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
+        if !self.allocates_scratch {
+            self.options.args.settings.disable_pass.push("spill-arrays".into());
+        }
         let compiler = self.options.compiler(&self.target(), registry)?;
         let Options { save_ir, args, .. } = &mut self.options;
 

@@ -54,7 +54,7 @@ pub struct Settings {
     pub passes: Option<Vec<String>>,
     /// Leave these passes out
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
-    disable_pass: Vec<String>,
+    pub disable_pass: Vec<String>,
     /// Run no pass after this one, and write IR in place of HLSL; `PASS:2` is its second run
     #[arg(long, value_name = "PASS")]
     pub stop_after: Option<String>,

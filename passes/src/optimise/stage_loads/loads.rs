@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 use sylvite_ir::{Axis, Kernel, Loop, MemoryId, Node, Region, Scalar, Space, Stmt, StmtId, Value, ValueMap};
 
-use crate::analysis::{Aliasing, Facts, FactsInScope, MAX_THREADS, UniformityInfo};
+use crate::analysis::{Aliasing, Facts, FactsInScope, UniformityInfo};
 use crate::transform::trip_count;
 use crate::{Options, Tuning};
 
@@ -73,7 +73,7 @@ impl<'k> LoadFinder<'k> {
         for thread_loop in &kernel.grid.threads {
             thread_count = thread_count.checked_mul(thread_loop.fixed()?)?;
         }
-        if !(1..=MAX_THREADS).contains(&thread_count) {
+        if thread_count == 0 || kernel.grid.never_fits() {
             return None;
         }
         let mut thread_ranges = Vec::new();

@@ -63,17 +63,15 @@ mod tile;
 
 use rustc_hash::FxHashMap;
 use sylvite_ir::{
-    Expr, Fence, Kernel, Loop, Memory, MemoryId, Place, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
+    Expr, Kernel, Loop, Memory, MemoryId, Place, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
 };
 
 use crate::analysis::Affine;
-use crate::transform::{StmtRewrite, build_loop, has_room_to_nest};
+use crate::transform::{SHARED_FENCE, StmtRewrite, build_loop, has_room_to_nest};
 use crate::{Context, Tuning, pass};
 use fill::{Chunk, Fill, fill_tiles};
 use loads::LoadFinder;
 use plan::{Stage, plan_stages};
-
-const SHARED_FENCE: Fence = Fence { shared: true, device: false };
 
 pass! {
     /// Loads what the threads of a block have in common once, into shared memory.

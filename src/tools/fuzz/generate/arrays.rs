@@ -140,6 +140,8 @@ impl<'b> Generator<'b> {
             {
                 Size::Fixed(8200)
             }
+            // This is more than the registers hold, and for a few threads less than shared memory does.
+            Space::Private if dice.one_in(16) => Size::Fixed(dice.pick(&[4090, 5000])),
             Space::Shared | Space::Private => Size::Fixed(length),
             Space::Buffer if dice.one_in(6) => Size::Fixed(length),
             _ => Size::Unknown,

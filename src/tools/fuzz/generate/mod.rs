@@ -8,11 +8,13 @@ pub(super) mod exact;
 mod idioms;
 mod lanes;
 pub(super) mod signatures;
+mod steering;
 mod stmts;
 mod values;
 mod windows;
 
 use sylvite_ir::interp::Dispatch;
+use sylvite_ir::limits::MAX_THREADS_Z;
 use sylvite_ir::{Alignment, Axis, Builder, Const, Expr, Extent, Kernel, Scalar, Space, Uniform};
 
 use super::dice::Dice;
@@ -82,9 +84,13 @@ struct Generator<'b> {
 impl<'b> Generator<'b> {
     fn new(b: &'b Builder, dice: &'b Dice, profile: Profile, setup: &'b Setup) -> Generator<'b> {
         let threads = dice.pick(&[[1, 1, 1], [2, 1, 1], [3, 1, 1], [4, 1, 1], [4, 1, 1], [2, 2, 1], [1, 3, 2]]);
+        // More than 64 threads on z are the cheapest block that is too large for one group.
+        let threads = if dice.one_in(50) { [1, 1, 66] } else { threads };
         let blocks = dice.pick(&[[1, 1, 1], [1, 1, 1], [2, 1, 1], [2, 1, 1], [1, 2, 1], [1, 1, 2]]);
         b.edit_grid(|grid| {
-            for (loops, counts, rarity) in [(&mut grid.threads, threads, 6), (&mut grid.blocks, blocks, 2)] {
+            let thread_rarity = if threads[2] > MAX_THREADS_Z { 2 } else { 6 };
+            for (loops, counts, rarity) in [(&mut grid.threads, threads, thread_rarity), (&mut grid.blocks, blocks, 2)]
+            {
                 for (each, count) in loops.iter_mut().zip(counts).filter(|&(_, count)| count > 1) {
                     each.extent =
                         if dice.one_in(rarity) { Extent::Launch(String::new()) } else { Extent::Fixed(count) };

@@ -12,7 +12,9 @@ impl<'b> Generator<'b> {
         self.budget = self.budget.saturating_sub(1);
         let nests = self.budget > 0;
         self.lane_access();
-        match self.dice.below(30) {
+        // Some idioms index the input by the thread's rank.
+        let is_small_block = self.rank.bound <= 8;
+        match self.dice.below(32) {
             0..=4 => self.load(),
             5..=8 => self.store(),
             9 | 10 => self.atomic(),
@@ -22,16 +24,18 @@ impl<'b> Generator<'b> {
             16 | 17 if self.converged => self.exchange(),
             18 => self.guarded_load(),
             19 if self.counters.is_empty() => self.scan(),
-            20 if self.counters.len() < MAX_LOOP_DEPTH => self.stencil(),
+            20 if is_small_block && self.counters.len() < MAX_LOOP_DEPTH => self.stencil(),
             21 => self.guarded_value(),
             22 if self.converged => self.b.barrier(self.fence()),
             23 => self.twin_arms(),
             24 => self.sorted_pair(),
             25 => self.channel_choice(),
             26 if self.converged && self.dice.one_in(2) => self.relay(),
-            27 if self.counters.len() < MAX_LOOP_DEPTH => self.window(),
+            27 if is_small_block && self.counters.len() < MAX_LOOP_DEPTH => self.window(),
             28 if self.dice.one_in(2) => self.overwriting_arms(),
-            28 if self.counters.is_empty() => self.diagonal(),
+            28 if is_small_block && self.counters.is_empty() => self.diagonal(),
+            29 if self.converged => self.steered_barrier(),
+            30 if self.converged && self.dice.one_in(2) => self.equal_stores(),
             _ => self.pool.push(self.value(self.ty(), 2)),
         }
     }
@@ -210,7 +214,7 @@ impl<'b> Generator<'b> {
     }
 
     /// Lets the threads of a block at each other's elements, between two barriers.
-    fn exchange(&mut self) {
+    pub fn exchange(&mut self) {
         let shareable = |array: Array| array.access == Access::Own && array.space != Space::Private;
         let any_fence = self.fence();
         let Some(mut array) = self.array(shareable) else { return self.b.barrier(any_fence) };
