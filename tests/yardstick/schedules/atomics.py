@@ -99,7 +99,7 @@ def clamped_input(c, place):
     src, r, bins = start(c)
     padded = hl.BoundaryConditions.constant_exterior(src, 3)
     pixel = hl.i32(padded[r.x * 2 - 50, y])
-    bins[pixel % 8, y] += pixel * pixel % 1000
+    bins[pixel % 8, y] += pixel * 3 % 1000
     return finish(c, bins, r, place)
 
 
