@@ -85,6 +85,14 @@ const SHAPES: &[(u32, u32, &str)] = &[
         2,
         "lanes a: i32[4]  a[x] = 1  let v = if x < 2 { a[x] = src[rank]  yield 0 } else { yield a[x - 2] }  out[rank] = v",
     ),
+    // A square tile for each lane, and tiles that overlap.
+    (
+        8,
+        2,
+        "lanes a: i32[32]  let at = x / 4 * 16 + x % 4 * 2  a[at] = src[rank]  a[at + 1] = x  a[at + 8] = y  a[at + 9] = 7
+         out[rank] = a[at + src[rank] % 2] * a[at + 8] + a[at + 9]",
+    ),
+    (4, 2, "lanes a: i32[5]  a[3 - x] = src[rank]  a[4 - x] = x  out[rank] = a[3 - x]"),
     // No striping fits these stores.
     (8, 2, "lanes a: i32[8]  a[7 - x] = src[rank]  atomic add(a[src[rank] % 8], x)  out[rank] = a[x]"),
     (

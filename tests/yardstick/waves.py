@@ -41,7 +41,9 @@ def check_device(sylvite: str, folder: Path) -> None:
     probe, result = folder / "probe.syl", folder / "probe.npy"
     probe.write_text(PROBE)
     for size in VULKAN_WAVE_SIZES:
-        call([sylvite, "run", probe, "--on", "vulkan", *TARGET, "--arg", "out=zeros:32", "--out", f"out={result}"], size)
+        call(
+            [sylvite, "run", probe, "--on", "vulkan", *TARGET, "--arg", "out=zeros:32", "--out", f"out={result}"], size
+        )
         if np.load(result).tolist() != [thread % size for thread in range(32)]:
             raise Failed(f"the Vulkan device does not have waves of {size} lanes")
 

@@ -7,8 +7,8 @@ use sylvite_ir::{
 
 use super::hazards::Barriers;
 use super::homes::{Home, Homes};
+use super::layout::{LaneArrays, RemoteSlots, Route, Striping};
 use super::rows::{most_rows, most_threads, row};
-use super::striping::{LaneArrays, RemoteSlots, Route, Striping};
 use crate::analysis::{Affine, Effects};
 use crate::lower::bits::{from_bits, to_bits};
 use crate::transform::converge::{Lowering, SHARED_FENCE};
@@ -41,7 +41,7 @@ impl Storage {
             storage.shared_copies.insert(id, allocate(name, Space::Shared, element, shared_length, span));
 
             let Some(striping) = &array.striping else { continue };
-            let stripe_length = striping.stripe_length(array.length);
+            let stripe_length = striping.stripe_length;
             let stripe = allocate(name, Space::Private, element, stripe_length.into(), span);
             storage.stripes.insert(id, stripe);
             // Every lane offers its slot to a shuffle, also one that has stored nothing there.
@@ -150,7 +150,7 @@ impl<'b> Exchanger<'_, 'b> {
             return;
         };
         let element = kernel[place.memory].element;
-        let last_slot = striping.stripe_length(self.arrays[&place.memory].length) - 1;
+        let last_slot = striping.stripe_length - 1;
         let lane_count = builder.thread_count(Axis::X);
 
         let rest = self.build(rest);

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sylvite_ir::{Kernel, MemoryId, Region, Stmt, StmtId};
 
 use super::homes::{Home, Homes};
-use super::striping::{Interval, LaneArrays, Route};
+use super::layout::{Interval, LaneArrays, Route};
 use crate::analysis::{Access, accesses};
 
 #[derive(Default)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use sylvite_ir::{Axis, Kernel, MemoryId, Scalar, Size, Space};
 
+use super::layout::LaneArrays;
 use super::rows::{most_rows, most_threads};
-use super::striping::LaneArrays;
 use crate::MAX_SHARED_BYTES;
 
 /// Room for the single words in which the threads of a block agree on a number.

@@ -33,8 +33,10 @@
 mod exchange;
 mod hazards;
 mod homes;
+mod layout;
 mod rows;
 mod striping;
+mod tiles;
 mod waves;
 
 use sylvite_ir::limits::MAX_THREADS;

@@ -11,78 +11,21 @@
 //!
 //! The stores decide both numbers: the run is their stride along the lanes, and the cycle is the greatest common divisor
 //! of the rest of their indices. An array has no striping if some store may then be to another lane's element.
+//!
+//! Lanes may also keep to themselves in some other pattern, such as a square tile each. `tiles` finds those.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use sylvite_ir::{Axis, Kernel, MemoryId, Node, Size, Space, StmtId, Value, ValueMap};
 
+use super::layout::{LaneAccess, LaneArray, LaneArrays, RemoteSlots, Route, Striping, interval_of, possible_values};
+use super::tiles::find_tiles;
 use crate::analysis::{Access, Affine, AffineForms, FactsAt, FactsInScope, Term, UniformityInfo, accesses, gcd};
 use crate::transform::converge::needs_results;
 
 /// The longest array that shuffles are worked out for, which takes a step for each element that a load can reach.
 const MAX_SHUFFLED_LENGTH: i64 = 1 << 14;
-
-/// The least and the greatest value.
-pub type Interval = (i64, i64);
-
-pub type LaneArrays = BTreeMap<MemoryId, LaneArray>;
-
-pub struct LaneArray {
-    /// The length of a row's part. Halide sizes an array for the whole block if it is declared there, although each row
-    /// uses only a part. Every *offset* counts from the start of that part.
-    pub length: i64,
-    pub accesses: FxHashMap<StmtId, LaneAccess>,
-    pub striping: Option<Striping>,
-}
-
-pub struct LaneAccess {
-    pub offset: Affine,
-    pub offsets: Interval,
-    /// The lanes that may make it.
-    pub lanes: Interval,
-}
-
-pub struct Striping {
-    pub run: i32,
-    pub period: i32,
-    pub routes: FxHashMap<StmtId, Route>,
-}
-
-/// How an access finds its element. `cycles` is the part of its offset that is a whole number of cycles.
-pub enum Route {
-    /// The offset is `cycles + run * lane + within_run`.
-    Local { cycles: Affine, within_run: Affine },
-    /// The offset is `cycles + rest`, and the lanes agree on `cycles`.
-    Remote { cycles: Affine, rest: Affine, slots: RemoteSlots },
-}
-
-/// The slots that `rest` can come to. Each takes a shuffle, since a lane must know which slot to offer.
-pub enum RemoteSlots {
-    /// The lanes agree on `rest` too, so each can work the slot out.
-    Agreed,
-    OneOf(Vec<i32>),
-}
-
-impl Striping {
-    pub fn cycle(&self) -> i32 {
-        self.run * self.period
-    }
-
-    pub fn stripe_length(&self, array_length: i64) -> u32 {
-        (array_length as u32).div_ceil(self.cycle() as u32).max(1) * self.run as u32
-    }
-
-    /// The most shuffles that one load takes, which is zero if every access is local.
-    pub fn most_shuffles(&self) -> usize {
-        let shuffles = |route: &Route| match route {
-            Route::Local { .. } => 0,
-            Route::Remote { slots: RemoteSlots::Agreed, .. } => 1,
-            Route::Remote { slots: RemoteSlots::OneOf(slots), .. } => slots.len().max(1),
-        };
-        self.routes.values().map(shuffles).max().unwrap_or(0)
-    }
-}
 
 pub fn analyse(kernel: &Kernel, uniformity: &UniformityInfo) -> LaneArrays {
     let mut accesses_by_array: BTreeMap<MemoryId, Vec<Access>> = BTreeMap::new();
@@ -103,6 +46,12 @@ pub fn analyse(kernel: &Kernel, uniformity: &UniformityInfo) -> LaneArrays {
     for (memory, accesses) in accesses_by_array {
         let mut array = analyser.row_part(memory, &accesses);
         array.striping = analyser.striping(&array, &accesses);
+        if array.striping.as_ref().is_none_or(|striping| striping.most_shuffles() > 0)
+            && let Some(lane_id) = analyser.lane_id
+            && let Some(tiles) = find_tiles(kernel, &array, &analyser.facts, lane_id)
+        {
+            array.striping = Some(tiles);
+        }
         arrays.insert(memory, array);
     }
     arrays
@@ -192,8 +141,9 @@ impl Analyser<'_> {
             period = lanes_needed.next_power_of_two();
         }
         let period = i32::try_from(period).ok()?;
-        run.checked_mul(period)?;
-        Some(Striping { run, period, routes: FxHashMap::default() })
+        let cycle = run.checked_mul(period)?;
+        let stripe_length = (length as u32).div_ceil(cycle as u32) * run as u32;
+        Some(Striping { run, period, stripe_length, routes: FxHashMap::default() })
     }
 
     /// The route of an access that is certainly to the stripe of the lane that makes it.
@@ -244,45 +194,4 @@ impl Analyser<'_> {
 /// Whether a sum of multiples of `cycle` is still one after it has wrapped.
 fn is_exact_multiple(multiples: &Affine, cycle: i32, facts: &mut FactsAt) -> bool {
     cycle.unsigned_abs().is_power_of_two() || interval_of(multiples, facts).is_some()
-}
-
-/// Every value that a form can take. It is either bounded by its terms, or an index into `length` elements.
-fn possible_values(form: &Affine, length: Option<i64>, facts: &mut FactsAt) -> Vec<i32> {
-    let last_element = length.unwrap_or(0) - 1;
-    let Some((mut lowest, mut highest)) = interval_of(form, facts) else {
-        return (0..=last_element as i32).collect();
-    };
-    if length.is_some() {
-        lowest = lowest.max(0);
-        highest = highest.min(last_element);
-    }
-    let mut step = 0;
-    for term in form.terms() {
-        step = gcd(step, term.coefficient.unsigned_abs().into());
-    }
-    let is_on_a_step = |value: &i64| (value - i64::from(form.offset())) % step.max(1) as i64 == 0;
-    (lowest..=highest).filter(is_on_a_step).map(|value| value as i32).collect()
-}
-
-/// The bounds of a form, unless it may wrap.
-fn interval_of(form: &Affine, facts: &mut FactsAt) -> Option<Interval> {
-    let mut lowest = i128::from(form.offset());
-    let mut highest = lowest;
-    for term in form.terms() {
-        let mut product = [i128::from(term.coefficient); 2];
-        for &factor in &term.factors {
-            let range = facts.facts(factor);
-            let [low, high] = product;
-            let mut corners = [0; 4];
-            corners[0] = low.checked_mul(range.lowest())?;
-            corners[1] = low.checked_mul(range.highest())?;
-            corners[2] = high.checked_mul(range.lowest())?;
-            corners[3] = high.checked_mul(range.highest())?;
-            corners.sort_unstable();
-            product = [corners[0], corners[3]];
-        }
-        lowest = lowest.checked_add(product[0])?;
-        highest = highest.checked_add(product[1])?;
-    }
-    Some((i32::try_from(lowest).ok()?.into(), i32::try_from(highest).ok()?.into()))
 }

@@ -30,8 +30,8 @@ def neighbours(c, dtype):
     held = func("held", (x, y), hl.cast(TYPES[dtype], wide))
     total = held[x, y] + held[x + 2, y]
     out = func("out", (x, y), hl.i32(total / 1000003) if dtype == "int64" else hl.i32(total))
-    rows_of_lanes(c, out, 32, 2)
-    in_lanes(c, held, out, 32)
+    rows_of_lanes(c, out, 8, 2)
+    in_lanes(c, held, out, 8)
     return c.output(out, 64, 6)
 
 
@@ -225,3 +225,63 @@ def planes_of_rows(c):
         out.gpu_tile(x, y, z, xi, yi, zi, 6, 2, 2).gpu_lanes(xi)
         held.compute_at(out, yi).gpu_lanes(x)
     return c.output(out, 18, 4, 4)
+
+
+@case()
+def beside_dynamic_shared(c):
+    """The launch sizes shared memory for Halide's own arrays, and knows nothing of the one that the lanes need."""
+    src, reach = c.random("src", "uint8", 60, 20), c.scalar("reach", "int32", 3)
+    staged = func("staged", (x, y), src[x, y] ^ 0x55)
+    held = func("held", (x, y), hl.u16(staged[x, y]) + staged[x, y + hl.clamp(reach, 0, 8)])
+    out = func("out", (x, y), held[x, y] * 3 + held[x + 1, y])
+    if c.gpu:
+        out.tile(x, y, xi, yi, 7, 4).gpu_blocks(x, y).gpu_threads(yi).gpu_lanes(xi)
+        held.compute_at(out, yi).gpu_lanes(x)
+        staged.compute_at(out, x).gpu_threads(x)
+    return c.output(out, 28, 8)
+
+
+@case()
+def rows_at_launch(c):
+    """The launch chooses the number of rows."""
+    src, rows = c.random("src", "int32", 60, 20), c.scalar("rows", "int32", 5)
+    held = func("held", (x, y), src[x, y] / 5)
+    out = func("out", (x, y), held[x, y] + held[x + 1, y])
+    if c.gpu:
+        out.tile(x, y, xi, yi, 15, rows).gpu_blocks(x, y).gpu_threads(yi).gpu_lanes(xi)
+        held.compute_at(out, yi).split(x, xo, lane, 8).unroll(xo).gpu_lanes(lane)
+    return c.output(out, 30, 10)
+
+
+@case()
+def butterfly(c):
+    """In each stage a lane adds what its partner has."""
+    src = c.random("src", "uint16", 16, 6)
+    stages = [func("stage0", (x, y), hl.i32(src[x, y]))]
+    for step in (1, 2, 4, 8):
+        stages.append(
+            func(f"stage{step}", (x, y), stages[-1][x, y] * 3 + stages[-1][hl.clamp(hl.i32(hl.u8(x) ^ step), 0, 15), y])
+        )
+    out = stages.pop().bound(x, 0, 16)
+    if c.gpu:
+        out.tile(x, y, xi, yi, 16, 2).gpu_blocks(x, y).gpu_threads(yi).gpu_lanes(xi)
+    for s in stages:
+        s.compute_at(out, yi).gpu_lanes(x) if c.gpu else s.compute_root()
+    return c.output(out, 16, 6)
+
+
+@case()
+def square_tiles(c):
+    """The lanes are fused from two loops, and each keeps a square of sums to itself."""
+    src = c.random("src", "uint8", 24, 8)
+    r = hl.RDom([(0, 8)], "r")
+    sums = func("sums", (x, y), hl.i32(0))
+    sums[x, y] += src[x + r.x, y] * r.x
+    out = func("out", (x, y), sums[x, y]).bound(x, 0, 16).bound(y, 0, 8)
+    if c.gpu:
+        out.tile(x, y, xi, yi, 8, 4).tile(xi, yi, xv, yv, 2, 2).unroll(xv).unroll(yv).fuse(xi, yi, lane)
+        out.gpu_blocks(x, y).gpu_lanes(lane)
+        sums.compute_at(out, x).store_in(REGISTER)
+        for stage in (sums, sums.update()):
+            stage.tile(x, y, xv, yv, 2, 2).unroll(xv).unroll(yv).fuse(x, y, lane).gpu_lanes(lane)
+    return c.output(out, 16, 8)
