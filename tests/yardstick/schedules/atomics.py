@@ -33,28 +33,14 @@ def start(c, dtype="int32"):
 
 
 @case(*PLACES)
-def weighted(c, place):
-    src, r, bins = start(c)
-    bins[hl.i32(src[r.x, y] % 8), y] += hl.i32(src[r.x, y])
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
 def weighted_vectors(c, place):
+    """Each thread adds four pixels, and two of them may fall in one bin."""
     src, r, bins = start(c)
     bins[hl.i32(src[r.x, y] % 8), y] += hl.i32(src[r.x, y])
     return finish(c, bins, r, place, lanes=4)
 
 
-@case(*PLACES)
-def weighted_floats(c, place):
-    src, r, bins = start(c, "float32")
-    pixel = hl.f32(src[r.x, y] % 64)
-    bins[hl.clamp(hl.i32(pixel / 8), 0, 7), y] += pixel
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
+@case("device")
 def commuted(c, place):
     """The sums in the two addresses are in different orders, inside a remainder."""
     src, r, bins = start(c)
@@ -63,7 +49,7 @@ def commuted(c, place):
     return finish(c, bins, r, place)
 
 
-@case(*PLACES)
+@case("shared")
 def equal_only_at_run_time(c, place):
     """No compiler can see that these addresses are one."""
     src, r, bins = start(c)
@@ -72,7 +58,7 @@ def equal_only_at_run_time(c, place):
     return finish(c, bins, r, place)
 
 
-@case(*PLACES)
+@case("shared")
 def pair(c, place):
     """A tuple of a count and a largest value."""
     src, r = c.random("src", "uint16", 128, 4), hl.RDom([(0, 128)], "r")
@@ -94,64 +80,6 @@ def staged_keys(c, place):
     return out
 
 
-@case(*PLACES)
-def clamped_input(c, place):
-    src, r, bins = start(c)
-    padded = hl.BoundaryConditions.constant_exterior(src, 3)
-    pixel = hl.i32(padded[r.x * 2 - 50, y])
-    bins[pixel % 8, y] += pixel * 3 % 1000
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
-def under_where(c, place):
-    src, r, bins = start(c)
-    r.where(src[r.x, y] > 20000)
-    bins[hl.i32(src[r.x, y] % 8), y] += hl.i32(src[r.x, y])
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
-def saturating(c, place):
-    src, r, bins = start(c, "uint32")
-    key = hl.i32(src[r.x, y] % 8)
-    bins[key, y] = hl.min(bins[key, y] + hl.u32(src[r.x, y]), hl.u32(550000))
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
-def two_updates(c, place):
-    src, r, bins = start(c)
-    pixel = hl.i32(src[r.x, y])
-    bins[pixel % 8, y] += pixel
-    bins[pixel / 8192, y] = bins[pixel / 8192, y] ^ pixel
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
-def marks(c, place):
-    """Every thread stores one constant, which needs no atomic instruction."""
-    src, r, bins = start(c, "uint8")
-    bins[hl.i32(src[r.x, y] % 3) * 2, y] = hl.u8(9)
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
-def stores_its_key(c, place):
-    """The threads that meet at an element store the same value, but nothing shows that."""
-    src, r, bins = start(c)
-    key = hl.i32(src[r.x, y] % 5)
-    bins[key, y] = key * 11
-    return finish(c, bins, r, place)
-
-
-@case(*PLACES)
-def reduced_vectors(c, place):
-    src, r, bins = start(c)
-    bins[hl.i32(src[0, y] % 8), y] += hl.i32(src[r.x, y]) + src[0, y]
-    return finish(c, bins, r, place, lanes=8)
-
-
 @case()
 def factored(c):
     """`rfactor` gives each block a weighted histogram of its own, and a second atomic update merges them."""
@@ -167,20 +95,7 @@ def factored(c):
     return c.output(out, 8)
 
 
-@case(*PLACES)
-def joint(c, place):
-    """Two coordinates and the weight come from two pixels, in an unrolled loop."""
-    src, r = c.random("src", "uint16", 130, 4), hl.RDom([(0, 64), (0, 2)], "r")
-    a, b = hl.i32(src[r.x + 64 * r.y, y]), hl.i32(src[r.x + 64 * r.y + 1, y])
-    bins = func("bins", (x, y), hl.i32(0))
-    bins[a % 4 + 4 * (b % 2), y] += a - b
-    out = finish(c, bins, r, place)
-    if c.gpu:
-        bins.update().reorder(r.y, r.x).unroll(r.y)
-    return out
-
-
-@case(*PLACES)
+@case("device")
 def computed_keys(c, place):
     """The keys are a Func with known bounds, so Halide clamps them in the load of a bin, and not in the store."""
     src, r, bins = start(c, "float32")

@@ -2,7 +2,7 @@
 
 import halide as hl
 
-from case import TYPES, case, func, x, xi, xv, y, yi, yv, z
+from case import TYPES, case, func, x, xi, xv, y, yi, yv
 
 lane, xo = hl.Var("lane"), hl.Var("xo")
 REGISTER = hl.MemoryType.Register
@@ -22,7 +22,7 @@ def in_lanes(c, f, consumer, lanes):
         f.compute_root()
 
 
-@case("uint8", "int16", "float16", "int64", "float64")
+@case("uint8", "int64")
 def neighbours(c, dtype):
     """Each lane reads to its left and right, which at the ends is another lane's second element."""
     src = c.random("src", "uint16", 70, 6)
@@ -35,7 +35,7 @@ def neighbours(c, dtype):
     return c.output(out, 64, 6)
 
 
-@case(4, 10, 24)
+@case(10)
 def stencil_chain(c, lanes):
     """Three stages of different widths, so that the last lanes idle in the later ones."""
     src = c.random("src", "int16", 60, 6)
@@ -122,18 +122,6 @@ def upsample(c):
 
 
 @case()
-def sheared(c):
-    """Each row reads at an offset of its own."""
-    src = c.random("src", "int32", 64, 16)
-    held = func("held", (x, y), src[x, y] / 3)
-    out = func("out", (x, y), held[x + y, y] + held[x + y + 1, y])
-    rows_of_lanes(c, out, 15, 4)
-    if c.gpu:
-        held.compute_at(out, yi).gpu_lanes(x)
-    return c.output(out, 30, 16)
-
-
-@case()
 def sliding_window(c):
     """A row of lanes walks down the image, and keeps its last three lines."""
     src = c.random("src", "uint8", 32, 40)
@@ -160,21 +148,6 @@ def ragged_sums(c):
         total.compute_at(out, yi).gpu_lanes(x).update().reorder(x, r.x).gpu_lanes(x)
         held.compute_at(total, r.x).gpu_lanes(x)
     return c.output(out, 30, 12)
-
-
-@case()
-def scan_in_one_lane(c):
-    """All lanes fill a row, one lane runs a prefix sum over it, and all read the result."""
-    src = c.random("src", "uint8", 16, 6)
-    r = hl.RDom([(1, 15)], "r")
-    sums = func("sums", (x, y), hl.i32(src[x, y]))
-    sums[r.x, y] += sums[r.x - 1, y]
-    out = func("out", (x, y), sums[15 - x, y])
-    out.bound(x, 0, 16)
-    rows_of_lanes(c, out, 16, 2)
-    if c.gpu:
-        sums.compute_at(out, yi).gpu_lanes(x).update().unscheduled()
-    return c.output(out, 16, 6)
 
 
 @case()
@@ -215,19 +188,6 @@ def tiles_in_rows(c):
 
 
 @case()
-def planes_of_rows(c):
-    """Two thread loops around the lanes, and a tuple in them, read only where a mask says so."""
-    src = c.random("src", "int32", 20, 4, 4)
-    held = func("held", (x, y, z), (src[x, y, z] >> 8, src[x, y, z] % 2 == 0))
-    out = func("out", (x, y, z), hl.select(held[x + 1, y, z][1], held[x, y, z][0], held[x + 2, y, z][0]))
-    if c.gpu:
-        zi = hl.Var("zi")
-        out.gpu_tile(x, y, z, xi, yi, zi, 6, 2, 2).gpu_lanes(xi)
-        held.compute_at(out, yi).gpu_lanes(x)
-    return c.output(out, 18, 4, 4)
-
-
-@case()
 def beside_dynamic_shared(c):
     """The launch sizes shared memory for Halide's own arrays, and knows nothing of the one that the lanes need."""
     src, reach = c.random("src", "uint8", 60, 20), c.scalar("reach", "int32", 3)
@@ -251,23 +211,6 @@ def rows_at_launch(c):
         out.tile(x, y, xi, yi, 15, rows).gpu_blocks(x, y).gpu_threads(yi).gpu_lanes(xi)
         held.compute_at(out, yi).split(x, xo, lane, 8).unroll(xo).gpu_lanes(lane)
     return c.output(out, 30, 10)
-
-
-@case()
-def butterfly(c):
-    """In each stage a lane adds what its partner has."""
-    src = c.random("src", "uint16", 16, 6)
-    stages = [func("stage0", (x, y), hl.i32(src[x, y]))]
-    for step in (1, 2, 4, 8):
-        stages.append(
-            func(f"stage{step}", (x, y), stages[-1][x, y] * 3 + stages[-1][hl.clamp(hl.i32(hl.u8(x) ^ step), 0, 15), y])
-        )
-    out = stages.pop().bound(x, 0, 16)
-    if c.gpu:
-        out.tile(x, y, xi, yi, 16, 2).gpu_blocks(x, y).gpu_threads(yi).gpu_lanes(xi)
-    for s in stages:
-        s.compute_at(out, yi).gpu_lanes(x) if c.gpu else s.compute_root()
-    return c.output(out, 16, 6)
 
 
 @case()

@@ -13,6 +13,8 @@ pub struct LaneArray {
     run: u32,
     period: u32,
     cycles: u32,
+    /// Whether the lanes own the elements from right to left.
+    is_mirrored: bool,
     /// Whether lanes also store outside their own elements.
     has_stray_stores: bool,
 }
@@ -34,7 +36,8 @@ impl<'b> Generator<'b> {
         let (element, run, cycles) = (self.scalar(), dice.pick(&[1, 1, 2]), dice.pick(&[1, 2, 3]));
         let period = dice.pick(&[lane_count, lane_count, 4]);
         let id = builder.add_memory(Memory::new("row", Space::Lanes, element, Size::Fixed(run * period * cycles)));
-        let array = LaneArray { id, element, run, period, cycles, has_stray_stores: dice.one_in(4) };
+        let (is_mirrored, has_stray_stores) = (dice.one_in(5), dice.one_in(4));
+        let array = LaneArray { id, element, run, period, cycles, is_mirrored, has_stray_stores };
         let lane = builder.thread_id(Axis::X);
         for cycle in 0..cycles {
             for position in 0..run {
@@ -74,5 +77,6 @@ impl<'b> Generator<'b> {
 }
 
 fn element_of<'b>(array: LaneArray, lane: Expr<'b>, cycle: Expr<'b>, position: Expr<'b>) -> Place {
+    let lane = if array.is_mirrored { lane.like(array.period - 1) - lane } else { lane };
     Place::new(array.id, (cycle * array.period + lane) * array.run + position)
 }
