@@ -8,7 +8,7 @@ use sylvite_passes::{Context, Options, Pipeline, Registry, Step};
 
 use crate::reflect::{KernelInfo, Reflection};
 use crate::target::Target;
-use crate::{completion, hlsl, runtime_limits};
+use crate::{banner, completion, hlsl, runtime_limits};
 
 /// One HLSL source with an entry for each kernel, and what a host needs to dispatch them.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +30,8 @@ pub struct Compiler {
     pub options: Options,
     /// The passes to run. `None` is the standard pipeline at the options' level.
     pub pipeline: Option<Pipeline>,
+    /// What the banner says, where the other fields do not: a compilation that resumes has fewer passes left to run.
+    pub(crate) stated_flags: Option<Vec<String>>,
 }
 
 /// Sees each pass run on the kernel at some position in the module. Kernels compile in parallel.
@@ -40,7 +42,7 @@ impl Compiler {
     pub fn new(target: &Target) -> Compiler {
         let mut options = Options::default();
         options.shader_model = target.shader_model();
-        Compiler { options, pipeline: None }
+        Compiler { options, pipeline: None, stated_flags: None }
     }
 
     /// Compiles kernels, in parallel, into one module. The error is that of the first kernel that has one.
@@ -55,6 +57,11 @@ impl Compiler {
 
     pub(crate) fn passes(&self) -> Pipeline {
         self.pipeline.clone().unwrap_or_else(|| Registry::default().standard(self.options.level))
+    }
+
+    /// The options, as the banner of the HLSL names them.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        self.stated_flags.clone().unwrap_or_else(|| banner::flags(&self.options, &self.passes()))
     }
 
     /// Runs the passes alone.
@@ -83,7 +90,7 @@ impl Compiler {
             Ok((hlsl::Shader::print(kernel, &info, &self.options, &entries, position)?, info))
         })?;
         let (shaders, infos): (Vec<_>, Vec<_>) = printed.into_iter().unzip();
-        let (hlsl, origins) = hlsl::module(&shaders, &self.options);
+        let (hlsl, origins) = hlsl::module(&shaders, &banner::banner(&self.flags()), &self.options);
         Ok(Module { hlsl, reflection: Reflection::new(infos, &self.options), origins })
     }
 }

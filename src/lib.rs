@@ -29,6 +29,7 @@
 
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "some internals serve the command line"))]
 
+mod banner;
 pub mod codegen;
 mod compiler;
 mod completion;

@@ -54,6 +54,11 @@ macro_rules! settings {
                 }
             )*
 
+            /// The value of each of the [`SETTINGS`](Tuning::SETTINGS).
+            pub fn values(&self) -> Vec<u32> {
+                vec![$(self.$field,)*]
+            }
+
             fn field_mut(&mut self, name: &str) -> Option<&mut u32> {
                 match name {
                     $($name => Some(&mut self.$field),)*

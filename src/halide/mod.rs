@@ -52,6 +52,7 @@ mod entry_names;
 mod formula;
 mod host;
 mod known;
+mod origin;
 mod scalar_form;
 mod scope;
 mod survey;
@@ -65,6 +66,7 @@ use sylvite_ir::{Error, Result};
 
 pub(crate) use entry_names::identifier;
 pub use host::Imported;
+pub(crate) use origin::origin_of;
 pub use version::HalideVersion;
 
 /// Translates every GPU kernel in a conceptual statement (Halide's `conceptual_stmt` output) to IR.
@@ -74,6 +76,13 @@ pub use version::HalideVersion;
 pub fn import(text: &str, version: Option<HalideVersion>) -> Result<Imported> {
     // An ordinary statement embeds its finished shaders, which are not Halide's syntax at all.
     if let Some(launch) = find_kernel_initialization(text) {
+        if text.contains(MARK_OF_THE_HEADER) {
+            let message = "this statement has no kernels left in it: `sylvite::use` has compiled them, \
+                           which it does before Halide saves even the conceptual statement";
+            let help = "pass {\"--save-ir\", \"DIR\"} in sylvite::Options to keep each kernel as IR, \
+                        or ask for `conceptual_stmt` in a run without that call";
+            return Err(Error::new(message).at(launch).with_help(help));
+        }
         return Err(Error::new("this statement has no kernels left in it: Halide has already compiled them")
             .at(launch)
             .with_help(ASK_FOR_KERNELS));
@@ -105,6 +114,9 @@ fn find_kernel_initialization(text: &str) -> Option<Range<usize>> {
     }
     None
 }
+
+/// The name that `cpp/offload.h` gives to a buffer of its own.
+const MARK_OF_THE_HEADER: &str = "sylvite_header_state";
 
 const ASK_FOR_KERNELS: &str =
     "ask Halide for its `conceptual_stmt` output (a generator's `-e conceptual_stmt`), not `stmt`";

@@ -14,6 +14,8 @@ use std::{env, fs, io};
 use rustc_hash::FxBuildHasher;
 use sylvite_ir::{Error, Result};
 
+use super::python;
+
 /// The files of `src/halide/cpp`, each after those that it includes. The header's come first.
 const SOURCES: [(&str, &str); 8] = [
     ("writer.h", include_str!("../halide/cpp/writer.h")),
@@ -49,11 +51,31 @@ pub(crate) fn header() -> String {
 
 /// Sets up `command` so that Halide, anywhere inside it, compiles with this program and these options.
 ///
-/// With a `root`, its adapter is built now. Otherwise that waits until the command loads a libHalide.
+/// On Windows that reaches only Python. On Linux, with a `root`, its adapter is built now. Otherwise that waits until the command loads a libHalide.
 pub(crate) fn attach(command: &mut Command, root: Option<&Path>, options: &[OsString]) -> Result<()> {
-    if !cfg!(target_os = "linux") {
-        return Err(Error::new("`sylvite halide` preloads a library, which needs Linux").with_help(USE_THE_HEADER));
+    if cfg!(windows) {
+        python::attach(command, &cache_root())?;
+    } else if cfg!(target_os = "linux") {
+        preload(command, root)?;
+    } else {
+        return Err(Error::new("`sylvite halide` needs Linux or Windows").with_help(USE_THE_HEADER));
     }
+    let program = env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
+    command.env("SYLVITE_PROGRAM", program);
+    for (position, option) in options.iter().enumerate() {
+        command.env(format!("SYLVITE_ARGUMENT_{position}"), option);
+    }
+    // Ends the list, which an enclosing `sylvite halide` may have made longer.
+    command.env_remove(format!("SYLVITE_ARGUMENT_{}", options.len()));
+    Ok(())
+}
+
+/// Fails unless the Halide in this root is one that can be preloaded into.
+pub(crate) fn check_preloadable(root: &Path) -> Result<()> {
+    Halide::in_root(root).map(drop)
+}
+
+fn preload(command: &mut Command, root: Option<&Path>) -> Result<()> {
     let halide = root.map(Halide::in_root).transpose()?;
     let cache = cache_folder()?;
     let preload = cache.join("libsylvite-preload.so");
@@ -70,13 +92,7 @@ pub(crate) fn attach(command: &mut Command, root: Option<&Path>, options: &[OsSt
     } else {
         prepend(command, "LD_PRELOAD", preload.as_os_str());
     }
-    let program = env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
-    command.env("SYLVITE_ADAPTERS", &cache).env("SYLVITE_PROGRAM", program);
-    for (position, option) in options.iter().enumerate() {
-        command.env(format!("SYLVITE_ARGUMENT_{position}"), option);
-    }
-    // Ends the list, which an enclosing `sylvite halide` may have made longer.
-    command.env_remove(format!("SYLVITE_ARGUMENT_{}", options.len()));
+    command.env("SYLVITE_ADAPTERS", &cache);
     Ok(())
 }
 
@@ -156,14 +172,20 @@ impl Halide {
     }
 }
 
-/// A folder for these very sources, so that no two versions of Sylvite share what they build.
-fn cache_folder() -> Result<PathBuf> {
-    let base = match (nonempty_variable("SYLVITE_CACHE"), dirs::cache_dir()) {
+/// The folder for all that Sylvite keeps between runs.
+pub(crate) fn cache_root() -> PathBuf {
+    let folder = match (nonempty_variable("SYLVITE_CACHE"), dirs::cache_dir()) {
         (Some(chosen), _) => PathBuf::from(chosen),
         (None, Some(user_cache)) => user_cache.join("sylvite"),
-        (None, None) => PathBuf::new(),
+        (None, None) => PathBuf::from("."),
     };
-    let folder = base.join(format!("{}-{:016x}", env::consts::ARCH, FxBuildHasher.hash_one(SOURCES)));
+    // The user's command may move.
+    std::path::absolute(&folder).unwrap_or(folder)
+}
+
+/// A folder for these very sources, so that no two versions of Sylvite share what they build.
+fn cache_folder() -> Result<PathBuf> {
+    let folder = cache_root().join(format!("{}-{:016x}", env::consts::ARCH, FxBuildHasher.hash_one(SOURCES)));
     let help = "set SYLVITE_CACHE to a writable folder with no `:` in its path";
     let cannot_create = |error| file_error("create", &folder, &error).with_help(help);
     fs::create_dir_all(&folder).map_err(cannot_create)?;
@@ -172,6 +194,14 @@ fn cache_folder() -> Result<PathBuf> {
         return Err(Error::new(format!("nothing can be preloaded from {}", folder.display())).with_help(help));
     }
     Ok(folder)
+}
+
+/// The command, perhaps of several words, that builds adapters.
+pub(crate) fn cpp_compiler() -> String {
+    match env::var("CXX") {
+        Ok(words) if !words.trim().is_empty() => words,
+        _ => "c++".to_owned(),
+    }
 }
 
 /// Compiles a shared library unless it exists. It appears by a rename, so concurrent first uses see all of it or none.
@@ -186,10 +216,7 @@ fn build(source: &str, library: &Path, flags: &[&OsStr]) -> Result<()> {
     }
     let built = scratch.path().join("built.so");
 
-    let compiler = match env::var("CXX") {
-        Ok(words) if !words.trim().is_empty() => words,
-        _ => "c++".to_owned(),
-    };
+    let compiler = cpp_compiler();
     let mut words = compiler.split_whitespace();
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).args(["-std=c++17", "-O1", "-shared", "-fPIC", "-o"]).arg(&built);

@@ -10,11 +10,16 @@
 //! | `fuzz` | Generates kernels, tests the passes on them and reduces those that fail | `fuzz` |
 //! | `prove` | Proves rules, passes and analyses with an SMT solver | `cli` |
 //! | `explore` | Writes the page that shows a compilation pass by pass | `cli` |
+//! | `python` | Holds a copy of the Python package, for a Python that lacks it | `cli` |
 //! | `adapter` | Builds the C++ that plugs Sylvite into Halide | `cli` |
+//! | `stand_in` | Runs the user's command, passing on its signals and its status | `cli` |
+//! | `audit` | Tells whether a command's kernels went through Sylvite | `cli` |
 //! | `cli` | The command line | `cli` |
 
 #[cfg(feature = "cli")]
 mod adapter;
+#[cfg(feature = "cli")]
+mod audit;
 #[cfg(feature = "cli")]
 pub mod cli;
 #[cfg(feature = "fuzz")]
@@ -27,5 +32,9 @@ mod explore;
 pub mod fuzz;
 #[cfg(feature = "cli")]
 mod prove;
+#[cfg(feature = "cli")]
+mod python;
+#[cfg(feature = "cli")]
+mod stand_in;
 #[cfg(feature = "validate")]
 pub mod validate;

@@ -60,3 +60,25 @@ public:
 };
 
 HALIDE_REGISTER_GENERATOR(Blend, blend)
+
+// Gives the header a Func, whose passes the pipeline around it does not take.
+class Astray : public Generator<Astray> {
+public:
+    GeneratorParam<std::string> sylvite{"sylvite", ""};
+    GeneratorParam<bool> is_required{"require", false};
+
+    Output<Buffer<int32_t, 1>> output{"output"};
+
+    void generate() {
+        Var x("x"), xi("xi");
+        inner(x) = x;
+        output(x) = inner(x);
+        output.gpu_tile(x, xi, 8);
+        sylvite::use(inner, {sylvite.value(), {is_required ? "--require" : "-O2"}});
+    }
+
+private:
+    Func inner{"inner"};
+};
+
+HALIDE_REGISTER_GENERATOR(Astray, astray)

@@ -19,7 +19,7 @@ scaled.gpu_tile(x, xi, 32)
 kind = hl.OutputFileType
 outputs = {kind.object: f"{prefix}.obj", kind.stmt: f"{prefix}.stmt"}
 try:
-    scaled.compile_to(outputs, [source], "scaled", hl.Target("x86-64-windows-d3d12compute-no_runtime"))
+    scaled.compile_to(outputs, [source], "scale", hl.Target("x86-64-windows-d3d12compute-no_runtime"))
 except hl.HalideError as error:
     print(f"HalideError: {error}")
     sys.exit(3)

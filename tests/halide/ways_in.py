@@ -81,7 +81,10 @@ class WaysIn(unittest.TestCase):
     def test_errors_and_warnings_are_halides(self) -> None:
         for version in VENVS:
             with self.subTest(version):
-                self.assertRegex(self.pipeline(version, "print", status=3), "(?s)HalideError: .*cannot print")
+                refusal = self.pipeline(version, "print", status=3)
+                self.assertIn("Error: Sylvite cannot compile Func `scaled` of pipeline `scale`: ", refusal)
+                self.assertIn("cannot print", refusal)
+                self.assertIn("scaled.gpu_blocks(x)", refusal)
                 self.assertFalse((self.work / f"print{version}.obj").exists())
                 self.assertRegex(self.pipeline(version, "require"), "(?s)Warning.*are dropped")
 
@@ -89,9 +92,27 @@ class WaysIn(unittest.TestCase):
         self.pipeline(19, "plain", "--halide-root", root(21))
         self.assertIn(SYLVITE_HLSL, (self.work / "plain19.stmt").read_text())
 
-    def test_extra_target_features(self) -> None:
-        self.pipeline(21, "plain", "--target", "hlsl_sm62")
-        self.assertIn("#define HALIDE_D3D12_SM 62", (self.work / "plain21.stmt").read_text())
+    def test_a_shader_model_that_the_runtime_lacks_is_refused(self) -> None:
+        refusal = self.pipeline(21, "plain", "--target", "hlsl_sm62", status=3)
+        self.assertIn("Halide 21's runtime cannot run what `--target hlsl_sm62` gives", refusal)
+
+    def test_kernels_that_sylvite_did_not_make(self) -> None:
+        script = f"{python(21)} {HERE / 'pipeline.py'} plain"
+        mixed = ["sh", "-c", f"mkdir -p deep && {script} reached && env -i {script} deep/missed"]
+        complaint = "Halide's own back end, not Sylvite, made `_kernel_scaled_s0_x_x_block_id_x` in .*deep/missed"
+        self.assertRegex(self.call(SYLVITE, "halide", "--", *mixed), f"^warning: {complaint}")
+        self.assertRegex(self.call(SYLVITE, "halide", "--require", "--", *mixed, status=1), f"^error: {complaint}")
+        self.assertEqual(self.call(SYLVITE, "halide", "--require", "--search", "reached.obj", "--", *mixed), "")
+        # What is there from before is not this command's.
+        self.assertEqual(self.pipeline(21, "plain", "--require"), "")
+        self.assertIn("no D3D12 kernel", self.call(SYLVITE, "halide", "--require", "--", "true", status=1))
+
+    def test_a_signal_reaches_the_command(self) -> None:
+        script = "trap 'exit 7' TERM; echo ready; while :; do sleep 0.1; done"
+        with subprocess.Popen([SYLVITE, "halide", "--", "sh", "-c", script], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            process.terminate()
+            self.assertEqual(process.wait(), 7)
 
     def test_exit_status(self) -> None:
         self.call(SYLVITE, "halide", "--", "sh", "-c", "exit 42", status=42)
@@ -130,6 +151,19 @@ class WaysIn(unittest.TestCase):
                     output.unlink()
                 self.assertIn(SYLVITE_HLSL, hlsl["adapter"])
                 self.assertEqual(hlsl["header"], hlsl["adapter"])
+
+    def test_the_header_says_when_it_has_no_effect(self) -> None:
+        command = self.ways_to_generate(21, "astray", "object")["header"]
+        self.assertRegex(self.call(*command), "^Warning: sylvite::use on `inner` had no effect: .*Pipeline\\(f\\)")
+        self.assertRegex(self.call(*command, "require=true", status=1), "^Error: sylvite::use on `inner`")
+
+    def test_a_conceptual_statement_says_where_its_kernels_went(self) -> None:
+        ways = self.ways_to_generate(21, "blend", "conceptual_stmt")
+        self.call(*ways["header"])
+        refusal = self.call(SYLVITE, "compile", "blend.conceptual.stmt", status=1)
+        self.assertIn("`sylvite::use` has compiled them", refusal)
+        self.call(*ways["adapter"])
+        self.assertIn(SYLVITE_HLSL, self.call(SYLVITE, "compile", "blend.conceptual.stmt"))
 
     def test_generator_runs_on_the_real_runtime(self) -> None:
         os.link(HOME / "d3dcompiler_47.dll", self.work / "d3dcompiler_47.dll")

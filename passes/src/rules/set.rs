@@ -95,6 +95,11 @@ impl RuleSet {
         RuleSet(Some(Arc::new(Indexed { rules, by_op })))
     }
 
+    /// Whether this is the default set itself. Asking does not parse it.
+    pub fn is_built_in(&self) -> bool {
+        self.0.is_none()
+    }
+
     fn indexed(&self) -> &Indexed {
         self.0.as_deref().unwrap_or_else(|| BUILT_IN.indexed())
     }

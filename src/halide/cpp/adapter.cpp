@@ -27,11 +27,11 @@ thread_local std::string latest_source;
 
 class CodeGen : public hl::CodeGen_GPU_Dev {
 public:
-    explicit CodeGen(const Halide::Target &target) : target(target) {}
+    CodeGen(const Halide::Target &target, const std::string &pipeline) : target(target), pipeline(pipeline) {}
 
     void init_module() override {
         kernels.emplace();
-        child.emplace(target, inherited_options());
+        child.emplace(target, sylvite::detail::naming(pipeline, inherited_options()));
     }
 
     void add_kernel(hl::Stmt stmt, const std::string &name, const std::vector<hl::DeviceArgument> &args) override {
@@ -52,6 +52,7 @@ public:
 
 private:
     Halide::Target target;
+    std::string pipeline;
     std::optional<sylvite::detail::KernelWriter> kernels{std::in_place};
     std::optional<sylvite::detail::Child> child;
     std::string current_kernel;
@@ -59,8 +60,8 @@ private:
 
 }  // namespace
 
-extern "C" hl::CodeGen_GPU_Dev *sylvite_new_codegen(const Halide::Target &target) {
-    return new CodeGen(target);
+extern "C" hl::CodeGen_GPU_Dev *sylvite_new_codegen(const Halide::Target &target, const std::string *pipeline) {
+    return new CodeGen(target, pipeline ? *pipeline : "");
 }
 
 // Runs on a pipeline once Halide has offloaded its kernels.

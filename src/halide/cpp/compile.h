@@ -43,8 +43,15 @@ inline void warn(const std::string &message) {
 inline Command module_command(const std::filesystem::path &folder, const Halide::Target &target,
                               const Options &options) {
     Command command = {options.program, "halide-module", folder, target.to_string(), "--allocates-scratch"};
+    command.emplace_back("--halide-major=" + std::to_string(HALIDE_VERSION_MAJOR));
     command.insert(command.end(), options.arguments.begin(), options.arguments.end());
     return command;
+}
+
+// The options, and a name for Sylvite to call the pipeline by in its messages.
+inline Options naming(const std::string &pipeline, Options options) {
+    options.arguments.push_back("--pipeline=" + pipeline);
+    return options;
 }
 
 inline std::string cannot_run(const Options &options, int error) {

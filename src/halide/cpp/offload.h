@@ -5,8 +5,13 @@
 #include <Halide.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "compile.h"
@@ -81,7 +86,8 @@ public:
         Halide::Buffer<uint8_t> source(int(hlsl.size()), "d3d12compute_gpu_source_kernels");
         std::copy(hlsl.begin(), hlsl.end(), source.data());
 
-        auto state_slot = Halide::Buffer<void *>::make_scalar("d3d12compute_buf");
+        // By this name, the importer knows why a statement has no kernels.
+        auto state_slot = Halide::Buffer<void *>::make_scalar("sylvite_header_state");
         state_slot() = nullptr;
         Expr slot_address = hl::Variable::make(Halide::Handle(), state_name);
         hl::Stmt initialize = hl::call_extern_and_assert("halide_d3d12compute_initialize_kernels",
@@ -149,17 +155,60 @@ private:
     }
 };
 
+// Complains at the end of a pass's life if it has never run, since Halide's own back end will have run in its place.
+class Expectation {
+public:
+    Expectation(const std::string &output, const Options &options)
+        : output(output), is_required(std::count(options.arguments.begin(), options.arguments.end(), "--require") > 0) {}
+    Expectation(const Expectation &) = delete;
+    ~Expectation() {
+        if (has_kernels || std::uncaught_exceptions() > 0) return;
+        const char *cause = "it had no D3D12 kernel. Give it a GPU schedule, and a target with d3d12compute";
+        if (!has_run) {
+            cause = "that very object was never compiled. A Pipeline does not take passes from its Funcs, so Halide's "
+                    "own back end compiles Pipeline(f) after sylvite::use(f). Write `Pipeline p(f); sylvite::use(p);`, "
+                    "or in a Generator `sylvite::use(*this)`";
+        }
+        std::fprintf(stderr, "%s: sylvite::use on `%s` had no effect: %s.\n", is_required ? "Error" : "Warning",
+                     output.c_str(), cause);
+        if (!is_required) return;
+        // A destructor cannot throw, and may already be inside exit().
+        std::fflush(nullptr);
+        std::_Exit(EXIT_FAILURE);
+    }
+
+    bool has_run = false;
+    bool has_kernels = false;
+
+private:
+    std::string output;
+    bool is_required;
+};
+
 // Halide keeps one pass for all compilations of a pipeline, so the state of each lives in an Offloader.
 class OffloadPass : public hl::IRMutator {
 public:
-    OffloadPass(const Halide::Target &target, const Options &options) : target(target), options(options) {}
+    // A Generator makes a new pipeline for each target and each kind of output, and need not compile them all.
+    OffloadPass(const std::string &name, const Halide::Target &target, const Options &options, bool in_generator = false)
+        : target(target), options(naming(name, options)) {
+        if (!in_generator) expectation.emplace(name, options);
+    }
 
     using hl::IRMutator::mutate;
-    hl::Stmt mutate(const hl::Stmt &pipeline) override { return Offloader(target).offload(pipeline, options); }
+    hl::Stmt mutate(const hl::Stmt &pipeline) override {
+        if (!expectation) return Offloader(target).offload(pipeline, options);
+        expectation->has_run = true;
+        // A refusal has said all that there is to say.
+        bool had_kernels = std::exchange(expectation->has_kernels, true);
+        hl::Stmt offloaded = Offloader(target).offload(pipeline, options);
+        expectation->has_kernels = had_kernels || !offloaded.same_as(pipeline);
+        return offloaded;
+    }
 
 private:
     Halide::Target target;
     Options options;
+    std::optional<Expectation> expectation;
 };
 
 }  // namespace detail
@@ -167,17 +216,20 @@ private:
 // Makes Sylvite compile the pipeline's D3D12 kernels. Halide does not tell a pass the target, so give it here if it
 // has a shader model or a profiler.
 inline void use(Halide::Pipeline pipeline, const Options &options = {}, const Halide::Target &target = {}) {
-    pipeline.add_custom_lowering_pass(new detail::OffloadPass(target, options));
+    std::string name = pipeline.defined() ? pipeline.outputs().front().name() : "";
+    pipeline.add_custom_lowering_pass(new detail::OffloadPass(name, target, options));
 }
 
-// The same for a Func that is compiled directly, as in `f.compile_to_file(...)`.
+// The same for a Func that is compiled directly, as in `f.compile_to_file(...)`, and not through `Pipeline(f)`.
 inline void use(Halide::Func &output, const Options &options = {}, const Halide::Target &target = {}) {
-    output.add_custom_lowering_pass(new detail::OffloadPass(target, options));
+    output.add_custom_lowering_pass(new detail::OffloadPass(output.name(), target, options));
 }
 
 // The same for a Generator: call `sylvite::use(*this)` in generate() or schedule(), once every output is defined.
 inline void use(Halide::Internal::GeneratorBase &generator, const Options &options = {}) {
-    use(generator.get_pipeline(), options, generator.context().target());
+    Halide::Pipeline pipeline = generator.get_pipeline();
+    Halide::Target target = generator.context().target();
+    pipeline.add_custom_lowering_pass(new detail::OffloadPass(generator.name(), target, options, true));
 }
 
 }  // namespace sylvite

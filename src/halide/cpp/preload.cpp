@@ -19,6 +19,9 @@ namespace {
     exit(1);
 }
 
+// The name of the pipeline that this thread is lowering, which is a std::string.
+thread_local const void *pipeline_name;
+
 const char *variable(const char *name) {
     const char *value = getenv(name);
     if (!value) fail("needs a variable that the command has unset", name);
@@ -87,7 +90,8 @@ struct Stmt {
 
 __attribute__((visibility("default"))) OwnedCodeGen new_CodeGen_D3D12Compute_Dev(const Target &target) {
     adapter_in_use = load_adapter(halide_behind(__builtin_return_address(0)));
-    return {function_of<void *(const Target &)>(adapter_in_use, "sylvite_new_codegen")(target)};
+    auto *new_codegen = function_of<void *(const Target &, const void *)>(adapter_in_use, "sylvite_new_codegen");
+    return {new_codegen(target, pipeline_name)};
 }
 
 // Halide's own does the work, and calls the function above if the pipeline is for D3D12.
@@ -102,3 +106,28 @@ __attribute__((visibility("default"))) Stmt inject_gpu_offload(const Stmt &pipel
 
 }  // namespace Internal
 }  // namespace Halide
+
+// Halide::Internal::lower, which alone is told the pipeline's name. If a Halide declares it otherwise, this is never
+// called, and messages go without the name.
+#define LOWER                                                                                                      \
+    "_ZN6Halide8Internal5lowerERKSt6vectorINS0_8FunctionESaIS2_EERKNSt7__cxx1112basic_stringIcSt11char_traitsIcES" \
+    "aIcEEERKNS_6TargetERKS1_INS_8ArgumentESaISI_EENS_11LinkageTypeERKS1_INS0_4StmtESaISO_EEbRKS1_IPNS0_9IRMutato" \
+    "rESaISU_EE"
+
+struct Module {
+    void *pointer;
+    ~Module() {}
+};
+
+using Lower = Module(const void *, const void *, const void *, const void *, int, const void *, bool, const void *);
+__attribute__((visibility("default"))) Lower lower __asm__(LOWER);
+
+Module lower(const void *outputs, const void *name, const void *target, const void *arguments, int linkage,
+             const void *requirements, bool traces, const void *passes) {
+    void *halide = dlopen(halide_behind(__builtin_return_address(0)), RTLD_LAZY | RTLD_NOLOAD);
+    Lower *own = function_of<Lower>(halide, LOWER);
+    pipeline_name = name;
+    Module module = own(outputs, name, target, arguments, linkage, requirements, traces, passes);
+    pipeline_name = nullptr;
+    return module;
+}

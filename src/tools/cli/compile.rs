@@ -74,7 +74,10 @@ impl CompileArgs {
         let planned = compiler.passes();
         let done = if self.settings.passes.is_some() { 0 } else { history.done_in(&source.text, planned.passes()) };
         history.extend(&planned.passes()[..done]);
-        (Compiler { pipeline: Some(planned.skip(done)), ..compiler.clone() }, history)
+        let mut resumed = compiler.clone();
+        resumed.pipeline = Some(planned.skip(done));
+        resumed.stated_flags = Some(compiler.flags());
+        (resumed, history)
     }
 }
 

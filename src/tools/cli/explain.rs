@@ -101,7 +101,7 @@ impl Explain {
         // Only a use keeps the value, and its type is not known yet.
         let suffix = format!("\nif explained == explained {{}}{}", "}".repeat(self.ranges.len() + 1));
 
-        let source = Source { name: "<expression>".into(), text: self.expression.clone() };
+        let source = Source::new("<expression>", self.expression.clone());
         let refuse = |error| blame_expression(error, &source, prefix.len());
         let parsed = sylvite_ir::parse(&format!("{prefix}{}{suffix}", self.expression)).map_err(refuse)?;
         let kernel = store_compared(&parsed[0]).map_err(refuse)?;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use sylvite_ir::Error;
 
+use super::schedule_terms;
 use crate::tools::device;
 
 /// Halide's lines run to thousands of characters, and are cut to about this many.
@@ -15,6 +16,8 @@ const WIDTH: usize = 120;
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// Whether Halide has handed this over behind the user's back. The name is then the pipeline's, if that is known.
+    pub is_unseen: bool,
 }
 
 /// One or more diagnostics, ready to show.
@@ -24,6 +27,11 @@ pub struct Failure(String);
 impl Failure {
     pub fn new(message: impl Into<String>) -> Failure {
         Error::new(message).into()
+    }
+
+    /// A warning that has no place in any text.
+    pub fn warning(warning: &Error) -> Failure {
+        render(Level::WARNING, warning, None)
     }
 
     pub fn show(&self) {
@@ -60,6 +68,10 @@ impl From<serde_json::Error> for Failure {
 }
 
 impl Source {
+    pub fn new(name: impl Into<String>, text: String) -> Source {
+        Source { name: name.into(), text, is_unseen: false }
+    }
+
     pub fn error(&self, error: Error) -> Failure {
         render(Level::ERROR, &error, Some(self))
     }
@@ -94,6 +106,9 @@ impl Source {
 }
 
 fn render(level: Level, error: &Error, source: Option<&Source>) -> Failure {
+    if let Some(source) = source.filter(|source| source.is_unseen) {
+        return Failure(schedule_terms::describe(error, level == Level::ERROR, &source.name, &source.text));
+    }
     let mut group = Group::with_title(level.primary_title(&error.message));
     if let Some(source) = source {
         group = match error.span.range().and_then(|span| source.snippet(span)) {

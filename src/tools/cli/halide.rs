@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
-use sylvite_ir::{Error, Kernel, print};
+use sylvite_ir::{Error, Kernel, Space, print};
 use sylvite_passes::{Bindings, Registry};
 
 use super::compile::CompileArgs;
@@ -16,7 +16,15 @@ use super::output::{self, Outputs};
 use crate::Compiler;
 use crate::halide::{self, HalideVersion};
 use crate::target::Target;
-use crate::tools::adapter;
+use crate::tools::audit::{self, Audit, Search};
+use crate::tools::{adapter, stand_in};
+
+/// The last release whose runtime has neither Shader Model 6 nor textures.
+const LAST_FXC_ONLY_HALIDE: u32 = 21;
+
+/// How many files are looked at for Halide's own HLSL, with `--require` and without.
+const MOST_FILES_IF_REQUIRED: usize = 1_000_000;
+const MOST_FILES: usize = 5_000;
 
 #[derive(clap::Args)]
 struct Options {
@@ -26,6 +34,12 @@ struct Options {
     /// Keep each kernel as DIR/ENTRY.syl, before any pass
     #[arg(long, value_name = "DIR")]
     save_ir: Option<PathBuf>,
+    /// Fail, and not only warn, if a D3D12 kernel was made without Sylvite, or none with it
+    #[arg(long)]
+    require: bool,
+    /// Where to look for kernels made without Sylvite [default: the paths in the command, and this folder]
+    #[arg(long, value_name = "PATH")]
+    search: Vec<PathBuf>,
     #[command(flatten)]
     args: CompileArgs,
 }
@@ -45,7 +59,7 @@ impl Options {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "The exit status is the command's.
+#[command(after_help = "The exit status is the command's, or 1 if `--require` is not met.
 
 Examples:
   sylvite halide -- python blur.py
@@ -69,12 +83,47 @@ impl Halide {
         command.args(&self.command[1..]);
         let root = self.options.halide_root.as_ref().filter(|root| !root.is_empty());
         adapter::attach(&mut command, root.map(Path::new), &forwarded)?;
-        // Becoming the command passes on its signals as well as its status.
-        #[cfg(unix)]
-        let error = std::os::unix::process::CommandExt::exec(&mut command);
-        #[cfg(not(unix))]
-        let error = io::ErrorKind::Unsupported;
-        Err(Failure::new(format!("cannot run `{}`: {error}", self.command[0].display())))
+        let audit = Audit::begin(&mut command)
+            .map_err(|error| Failure::new(format!("cannot make a temporary file: {error}")))?;
+        let status = stand_in::run(&mut command)
+            .map_err(|error| Failure::new(format!("cannot run `{}`: {error}", self.command[0].display())))?;
+        if !status.success() {
+            drop(audit);
+            stand_in::exit_like(status);
+        }
+        match self.verdict(&audit) {
+            Err(error) if self.options.require => return Err(error.into()),
+            Err(error) => Failure::warning(&error).show(),
+            Ok(()) => {}
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Fails if a kernel was made without Sylvite, or none with it.
+    fn verdict(&self, audit: &Audit) -> sylvite_ir::Result<()> {
+        let out_of_reach = if cfg!(windows) {
+            "on Windows Sylvite gets only into Python, and not if that has `-E`, `-I` or `-S`"
+        } else {
+            "Sylvite cannot get into a program that links Halide statically, or whose environment has been cleared"
+        };
+        let way_out = format!("{out_of_reach}; call `sylvite.enable()` there, or in C++ use `sylvite header`");
+
+        let Options { require, search, .. } = &self.options;
+        let roots = if search.is_empty() { audit::likely_outputs(&self.command) } else { search.clone() };
+        let most_files = if *require { MOST_FILES_IF_REQUIRED } else { MOST_FILES };
+        match audit.search(&roots, most_files) {
+            Search::Found { file, entry } => {
+                let message = format!("Halide's own back end, not Sylvite, made `{entry}` in {}", file.display());
+                Err(Error::new(message).with_help(way_out))
+            }
+            _ if !audit.has_receipts() => Err(Error::new("the command compiled no D3D12 kernel with Sylvite")
+                .with_help(format!("it needs a GPU schedule and a target with `d3d12compute`. Also, {way_out}"))),
+            Search::Unfinished if *require => {
+                let message = format!("there are over {most_files} files in which Halide's own kernels could be");
+                Err(Error::new(message).with_help("name the command's outputs with `--search`"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -115,6 +164,15 @@ pub struct CompileModule {
     /// Whether the caller gives kernels the scratch buffers that they ask for. The first release's header does not.
     #[arg(long)]
     allocates_scratch: bool,
+    /// The major version of the caller's Halide. The first release's header does not say, and fits no later one.
+    #[arg(long, default_value_t = LAST_FXC_ONLY_HALIDE)]
+    halide_major: u32,
+    /// The pipeline's name, for messages.
+    #[arg(long, allow_hyphen_values = true)]
+    pipeline: Option<OsString>,
+    /// Only fail if the options cannot be used.
+    #[arg(long)]
+    check_options: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -127,12 +185,20 @@ impl CompileModule {
         if let Some(start) = &self.relative_to {
             env::set_current_dir(start).map_err(lost)?;
         }
+        if self.check_options {
+            return self.compiler(registry).map(drop);
+        }
         let kernels_file = if uses_socket { "-".into() } else { folder.join("kernels") };
         let mut messages = String::new();
         let hlsl = self.compile(&kernels_file, registry, &mut messages).unwrap_or_else(|failure| {
-            messages += &failure.plain();
+            // Halide has its own "Error: " to put in front.
+            let text = failure.plain();
+            messages = text.strip_prefix("error: ").map_or(text.clone(), |cause| format!("Sylvite: {cause}"));
             String::new()
         });
+        if !hlsl.is_empty() {
+            audit::leave_receipt();
+        }
         if uses_socket {
             let reply = format!("{hlsl}\0{messages}\0");
             return answer(&reply).map_err(|error| Failure::new(format!("cannot answer Halide: {error}")));
@@ -155,23 +221,55 @@ impl CompileModule {
         target
     }
 
+    /// Refuses a shader model that the caller's runtime cannot run.
+    fn compiler(&self, registry: &Registry) -> Result<Compiler, Failure> {
+        let compiler = self.options.compiler(&self.target(), registry)?;
+        if compiler.options.uses_fxc() || self.halide_major > LAST_FXC_ONLY_HALIDE {
+            return Ok(compiler);
+        }
+        let message = format!(
+            "Halide {}'s runtime cannot run what `--target hlsl_sm{}` gives: it compiles only Shader Model 5.1",
+            self.halide_major, compiler.options.shader_model
+        );
+        Err(Error::new(message).with_help("leave out `--target`, or use Halide's main branch").into())
+    }
+
+    /// Refuses a texture, unless the caller's runtime has them. An older one crashes when it allocates one.
+    fn check_textures(&self, kernels: &[Kernel]) -> sylvite_ir::Result<()> {
+        let mut memories = kernels.iter().flat_map(Kernel::memories);
+        match memories.find(|(_, memory)| matches!(memory.space, Space::Texture(_))) {
+            Some((_, texture)) if self.halide_major <= LAST_FXC_ONLY_HALIDE => {
+                let message = format!("Halide {}'s Direct3D 12 runtime has no textures", self.halide_major);
+                let help = "leave out `store_in(MemoryType::GPUTexture)` to use a buffer, or use Halide's main branch";
+                Err(Error::new(message).with_help(help).at(texture.span))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
+        let mut compiler = self.compiler(registry)?;
+        // The banner names what the user asked for, and so is the same by every way in.
+        let flags = compiler.flags();
         if !self.allocates_scratch {
             self.options.args.settings.disable_pass.push("spill-arrays".into());
+            compiler = self.compiler(registry)?;
         }
-        let compiler = self.options.compiler(&self.target(), registry)?;
-        let Options { save_ir, args, .. } = &mut self.options;
+        compiler.stated_flags = Some(flags);
 
-        let source = Source { name: "Halide's statement".into(), ..read_source(file)? };
+        let name = self.pipeline.as_deref().unwrap_or_default().to_string_lossy().into_owned();
+        let source = Source { name, is_unseen: true, ..read_source(file)? };
         let imported = halide::import(&source.text, Some(HalideVersion::V21)).map_err(|error| source.error(error))?;
         for warning in &imported.warnings {
             *warnings += &source.warning(warning).plain();
         }
-        if let Some(folder) = save_ir {
+        if let Some(folder) = &self.options.save_ir {
             for kernel in &imported.kernels {
                 save(folder, kernel)?;
             }
         }
+        self.check_textures(&imported.kernels).map_err(|error| source.error(error))?;
+        let args = &mut self.options.args;
         if let Some(folder) = &mut args.watch.dump_dir {
             *folder = new_numbered_folder(folder)?;
         }

@@ -88,10 +88,13 @@ pub fn read_source(path: &Path) -> Result<Source, Failure> {
     }
     // Lines may also end in a carriage return alone.
     let text = if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") };
-    let source = Source { name, text };
+    let source = Source::new(name, text);
 
     // UTF-16 without a mark, and UTF-32, come out of the decoder with NULs between their letters.
-    let is_unreadable = |letter| letter == '\0' || (is_malformed && letter == char::REPLACEMENT_CHARACTER);
+    // So does the end of a shader in Halide's finished statement, for which the importer has better advice.
+    let embeds_shaders = source.text.contains("_initialize_kernels(");
+    let is_stray_nul = |letter| letter == '\0' && !embeds_shaders;
+    let is_unreadable = |letter| is_stray_nul(letter) || (is_malformed && letter == char::REPLACEMENT_CHARACTER);
     if let Some(position) = source.text.find(is_unreadable) {
         let error = Error::new(format!("this is not {} text", encoding.name())).at(position..position + 1);
         return Err(source.error(error.with_help("save the file as UTF-8, or as UTF-16 with a byte-order mark")));

@@ -7,6 +7,7 @@
 mod compile;
 mod completions;
 mod destination;
+mod doctor;
 mod egraph;
 mod equiv;
 mod explain;
@@ -26,6 +27,7 @@ mod prove;
 mod reduce;
 mod rules;
 mod run;
+mod schedule_terms;
 mod settings;
 mod simplifier;
 mod solver;
@@ -61,6 +63,8 @@ enum Command {
     Halide(halide::Halide),
     /// Print the C++ header that makes a Pipeline or a Generator use Sylvite on any system
     Header(halide::Header),
+    /// Report which Halide, compilers and devices are here, and what each way in lacks
+    Doctor(doctor::Doctor),
     #[command(hide = true)]
     HalideAdapter(halide::BuildAdapter),
     #[command(hide = true)]
@@ -96,6 +100,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Compile(command) => done(command.run(&registry)),
         Command::Halide(command) => command.run(&registry),
         Command::Header(command) => done(command.run()),
+        Command::Doctor(command) => done(command.run()),
         Command::HalideAdapter(command) => done(command.run()),
         Command::HalideModule(mut command) => done(command.run(&registry)),
         Command::Opt(command) => done(command.run(&registry)),

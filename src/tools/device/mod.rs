@@ -8,6 +8,8 @@
 //!
 //! Every tool is found and loaded at run time, so building Sylvite needs none of them.
 
+#[cfg(feature = "cli")]
+pub mod direct3d;
 mod dxc;
 mod fxc;
 mod launch;

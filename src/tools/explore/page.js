@@ -148,7 +148,8 @@ function show(wanted) {
   ui.view.replaceChildren();
   rows.forEach((row) => ui.view.append(row));
   ui.view.scrollTop = 0;
-  history.replaceState(null, "", `#${ui.kernel.selectedIndex}/${position}`);
+  // In a notebook's frame the page has no address of its own to change.
+  if (location.protocol !== "about:") history.replaceState(null, "", `#${ui.kernel.selectedIndex}/${position}`);
 }
 
 function showKernel(index) {
