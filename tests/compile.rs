@@ -40,7 +40,6 @@ fn bad_input_gets_a_placed_diagnostic_and_no_output() {
         (plain("for x in threads.x(64) for y in threads.y(32)"), 3, "2048 threads"),
         (plain("for z in threads.z(65)"), 3, "1 to 64"),
         (plain("shared a: i32[8193] a[n] = 1 out[0] = a[0]"), 3, "32772 bytes"),
-        (plain("out[0] = i32(sin(f64(n)))"), 3, "float64"),
         (syl("bytes: buffer<u8>", "atomic add(bytes[0], 1)"), 3, "no atomics"),
         (syl("n: i64", "out[0] = i32(n)"), 2, "64-bit scalar"),
         (syl("n: f16", "out[0] = i32(n)"), 2, "f16 scalar"),

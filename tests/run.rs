@@ -168,6 +168,53 @@ fn library_functions_keep_their_bounds() {
     }
 }
 
+/// Checks each library function of float64 on a device, against the interpreter's, which are the C library's.
+fn double_functions_agree(options: &[&str]) {
+    let sizes = [0.0, 5e-324, 1e-310, 1e-9, 0.3, 0.77, 0.999999, 1.0, 1.000001, 2.0, 3.0, 29.5, 710.3, 1e22, 1e300];
+    let mut arguments: Vec<f64> = sizes.iter().flat_map(|&size| [size, -size]).collect();
+    arguments.extend([f64::INFINITY, f64::NAN]);
+    // Shader Model 5.1 has no buffers of doubles, so they travel as words.
+    let words: Vec<u32> = arguments.iter().flat_map(|x| [x.to_bits() as u32, (x.to_bits() >> 32) as u32]).collect();
+    let count = arguments.len() * arguments.len();
+
+    let unary = "sqrt fast_inverse_sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh";
+    let mut calls: Vec<String> = unary.split(' ').map(|name| format!("{name}(a)")).collect();
+    calls.extend(["pow(a, b)", "atan2(a, b)", "pow(2.5, b)", "pow(a, -3.0)"].map(String::from));
+    for batch in calls.chunks(5) {
+        let mut kernel = format!(
+            "kernel k(src: buffer<u32>, out: buffer<u32>) {{ for x in threads.x({0}) for y in threads.y({0})
+             let a = double_from_words(src[2 * x], src[2 * x + 1])  let b = double_from_words(src[2 * y], src[2 * y + 1])",
+            arguments.len()
+        );
+        for (row, call) in batch.iter().enumerate() {
+            kernel += &format!("\nlet r = {call}  let at = 2 * ({} + y * {} + x)", row * count, arguments.len());
+            kernel += "  out[at] = low_word(r)  out[at + 1] = high_word(r)";
+        }
+        kernel += "}";
+        let run = |options| results::<u32>(&kernel, &npy(&words), 2 * count * batch.len(), options);
+        let (expected, found) = (run(&[]), run(options));
+        let double = |words: &[u32]| f64::from_bits(u64::from(words[1]) << 32 | u64::from(words[0]));
+        for (position, (expected, found)) in expected.chunks(2).map(double).zip(found.chunks(2).map(double)).enumerate()
+        {
+            let is_close = expected.to_bits().abs_diff(found.to_bits()) <= 4 || (expected.is_nan() && found.is_nan());
+            let (a, b) = (arguments[position % arguments.len()], arguments[position % count / arguments.len()]);
+            assert!(is_close, "{} at {a:e}, {b:e} is {found:e}, not {expected:e}", batch[position / count]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs FXC"]
+fn double_functions_survive_fxc() {
+    double_functions_agree(&["--on", "direct3d"]);
+}
+
+#[test]
+#[ignore = "needs DXC and Vulkan"]
+fn double_functions_survive_dxc() {
+    double_functions_agree(&["--on", "vulkan", "--target", "hlsl_sm60"]);
+}
+
 #[test]
 #[ignore = "needs FXC, DXC and Vulkan"]
 fn wide_loads_work_at_every_alignment() {

@@ -83,6 +83,8 @@ features! {
     Lanes,
     /// wave operations
     Waves,
+    /// float64 library functions
+    DoubleFunctions,
 }
 
 impl fmt::Display for Feature {
@@ -313,6 +315,7 @@ impl Features {
             .with(Float16Ops, (to == F16 || from == F16) && !has_half_instruction(op, to))
             .with(BoolArithmetic, (from == Bool && is_arithmetic(op)) || (is_cast && (to == Bool || from == Bool)))
             .with(LibraryFunctions, to == F32 && is_missing_function(op))
+            .with(DoubleFunctions, to == F64 && op.is_approximate() && op != Op::FastInverse)
             .with(StrictDivision, to == F32 && op == Op::StrictDiv)
             .with(DoubleBits, op == Op::Reinterpret && crosses_double)
             .with(Division, matches!(op, Op::Div | Op::Mod) && to.is_int())
@@ -350,8 +353,8 @@ pub fn lacks_float_instruction(op: Op, from: Scalar) -> bool {
         Family::Strict(Fma) => from != Scalar::F64,
         Family::Strict(StrictAdd | StrictSub | StrictMul | StrictDiv) => false,
         Family::Core(op) => op == CoreOp::Mod && from.is_float(),
-        Family::Rounding(_) | Family::Library(_) => from == Scalar::F64,
-        Family::Vector(_) | Family::Intrinsic(_) | Family::Hardware(_) => false,
+        Family::Rounding(_) | Family::Library(LibraryOp::FastInverse) => from == Scalar::F64,
+        Family::Library(_) | Family::Vector(_) | Family::Intrinsic(_) | Family::Hardware(_) => false,
     }
 }
 

@@ -22,6 +22,7 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&byte_arrays::ByteArrays, O0),
     (&intrinsics::Intrinsics, O0),
     (&float_ops::FloatOps, O0),
+    (&double_functions::DoubleFunctions, O0),
     (&zero_init::ZeroInit, O0),
     (&unroll::Unroll, O2),
     (&promote_arrays::PromoteArrays, O1),

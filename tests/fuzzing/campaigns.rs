@@ -77,10 +77,11 @@ fn reduce_keeps_a_command_failing_in_the_same_way() {
     }";
     at.write("k.syl", kernel);
     let reduce = |matching| {
-        let compile = [env!("CARGO_BIN_EXE_sylvite"), "compile", "{}", "--target", "hlsl_sm60"];
+        let compile =
+            [env!("CARGO_BIN_EXE_sylvite"), "compile", "{}", "--target=hlsl_sm60", "--disable-pass=double-functions"];
         sylvite(at, &[&["reduce", "k.syl", "--matching", matching, "--"][..], &compile].concat())
     };
-    let (status, reduced) = reduce("sin");
+    let (status, reduced) = reduce("float64 library functions");
     assert!(
         status == 0 && reduced.contains("sin(") && !reduced.contains("if ") && !reduced.contains("b:"),
         "{reduced}"

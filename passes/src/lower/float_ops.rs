@@ -1,4 +1,4 @@
-use sylvite_ir::{Const, Error, Expr, Kernel, Op, Result, Scalar};
+use sylvite_ir::{Const, Expr, Kernel, Op, Result, Scalar};
 
 use super::bits::{from_bits, to_bits};
 use crate::feature::lacks_float_instruction;
@@ -8,8 +8,7 @@ pass! {
     /// Expands the float operations that HLSL lacks, or that its fast maths would change.
     ///
     /// `%` is floored. Tests for NaN and infinity look at the bits, and strict comparisons include them. `strict_fma`
-    /// rounds once, by way of doubles. Rounding a double to a whole number is done on its bits; any other library
-    /// function of a double is refused, because HLSL would compute it in float32.
+    /// rounds once, by way of doubles. Rounding a double to a whole number is done on its bits.
     ///
     /// ```text
     /// out[0] = is_nan(x)
@@ -44,6 +43,7 @@ fn expand<'b>(op: Op, operands: &[Expr<'b>]) -> Expr<'b> {
         StrictEq => a.eq(b) & !unordered(),
         StrictMin => expand(StrictLt, &[a, b]).select(a, b),
         StrictMax => expand(StrictLt, &[b, a]).select(a, b),
+        Mod if ty.bits() == 16 => expand(Mod, &[at_least_single(a), at_least_single(b)]).cast(ty),
         // A quotient that is one unit low would floor to the wrong multiple, so it must be the exact one.
         Mod => a - b * whole(Floor, a.binary(if has_exact_inverse(b) { Div } else { StrictDiv }, b)),
         Fma => fused_multiply_add(a, b, operands[2]),
@@ -57,12 +57,13 @@ fn expand<'b>(op: Op, operands: &[Expr<'b>]) -> Expr<'b> {
             size.lt(large).select(from_bits(to_bits(rounded) | (to_bits(a) & (1u64 << 63)), ty), a - 0)
         }
         FastInverse => a.like(1) / a,
-        _ => {
-            let error = Error::new(format!("HLSL has no `{op}` for float64, and float32's would lose precision"));
-            a.builder().fail(error.with_help("cast the argument to float32, or compute this stage on the CPU"));
-            a
-        }
+        _ => unreachable!("HLSL has `{op}`"),
     }
+}
+
+/// A 16-bit float as the float32 in which Halide takes the several steps of a `%` or a `lerp`. Anything else as it is.
+pub fn at_least_single(value: Expr) -> Expr {
+    if matches!(value.scalar(), Scalar::F16 | Scalar::BF16) { value.cast(Scalar::F32) } else { value }
 }
 
 fn magnitude_bits(value: Expr) -> Expr {

@@ -3,7 +3,14 @@
 use sylvite_ir::Scalar::{Bool, F32, F64, U32, U64};
 use sylvite_ir::{Expr, Op, Scalar};
 
+use super::float_ops::at_least_single;
+
 pub fn lerp<'b>(zero: Expr<'b>, one: Expr<'b>, weight: Expr<'b>) -> Expr<'b> {
+    // A 16-bit float cannot even hold the greatest weight.
+    blend(at_least_single(zero), at_least_single(one), at_least_single(weight)).cast(zero.scalar())
+}
+
+fn blend<'b>(zero: Expr<'b>, one: Expr<'b>, weight: Expr<'b>) -> Expr<'b> {
     let (ty, weight_type) = (zero.scalar(), weight.scalar());
     if ty == Bool {
         let half = if weight_type.is_float() { weight.like(0.5) } else { weight.like(weight_type.highest() / 2) };

@@ -3,6 +3,7 @@
 pub mod atomics;
 pub mod bools;
 pub mod byte_arrays;
+pub mod double_functions;
 pub mod double_words;
 pub mod euclid;
 pub mod exchange_loops;

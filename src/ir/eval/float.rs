@@ -11,13 +11,13 @@ use crate::{Const, Scalar};
 pub fn core(op: CoreOp, first: Const, second: Const) -> Const {
     use CoreOp::*;
     let (ty, a, b) = (first.ty(), first.as_float(), second.as_float());
-    let rounded = |number: f64| Const::float(ty, number).as_float();
+    let rounded = |number: f64| Const::float(super::at_least_single(ty), number).as_float();
     let number = match op {
         Add => a + b,
         Sub => a - b,
         Mul => a * b,
         Div => a / b,
-        Mod => a - rounded(b * rounded(a / b).floor()),
+        Mod => rounded(a - rounded(b * rounded(a / b).floor())),
         Min => return if a < b { first } else { second },
         Max => return if a > b { first } else { second },
         Eq => return (a == b).into(),
@@ -116,9 +116,11 @@ pub fn library(op: LibraryOp, first: Const, second: Const) -> Const {
         Sinh => a.sinh(),
         Cosh => a.cosh(),
         Tanh => a.tanh(),
-        Asinh => a.asinh(),
-        Acosh => a.acosh(),
-        Atanh => a.atanh(),
+        // The standard library's formulas for these three lose digits near 1, or overflow.
+        Asinh => libm::asinh(a),
+        Acosh if a < 1.0 => f64::NAN,
+        Acosh => libm::acosh(a),
+        Atanh => libm::atanh(a),
         Exp => a.exp(),
         Log => a.ln(),
         // The C library tells signalling NaNs from quiet ones here, and the IR does not.

@@ -108,7 +108,17 @@ fn saturating_cast(from: Const, to: Scalar) -> Const {
     Const::int(to, number.clamp(to.lowest(), to.highest()))
 }
 
+/// The type in which Halide takes the several steps of a `%` or a `lerp`: float32, for 16-bit floats.
+fn at_least_single(ty: Scalar) -> Scalar {
+    if matches!(ty, Scalar::F16 | Scalar::BF16) { Scalar::F32 } else { ty }
+}
+
 fn lerp(zero: Const, one: Const, weight: Const) -> Const {
+    let [wide_zero, wide_one, weight] = [zero, one, weight].map(|operand| cast(operand, at_least_single(operand.ty())));
+    cast(blend(wide_zero, wide_one, weight), zero.ty())
+}
+
+fn blend(zero: Const, one: Const, weight: Const) -> Const {
     let (ty, weight_ty) = (zero.ty(), weight.ty());
     let binary = |op, a: Const, b| apply(op, a.ty(), &[a, b]);
     let full = |ty: Scalar, of: Scalar| Const::int(ty, of.mask().into());

@@ -10,7 +10,7 @@ pub struct Overloads {
     pub operands: Vec<Vec<Scalar>>,
 }
 
-/// The lanewise operations that give `result` and that Direct3D can compute.
+/// The lanewise operations that give `result`.
 pub fn giving(result: Scalar) -> &'static [Overloads] {
     static TABLE: LazyLock<Vec<Vec<Overloads>>> = LazyLock::new(tabulate);
     &TABLE[result as usize]
@@ -21,7 +21,7 @@ fn tabulate() -> Vec<Vec<Overloads>> {
     for &op in Op::ALL.iter().filter(|op| op.is_lanewise()) {
         let wanted: Vec<Option<Type>> =
             if op.needs_type() { Scalar::ALL.iter().map(|&ty| Some(ty.into())).collect() } else { vec![None] };
-        for operands in operand_lists(op).into_iter().filter(|operands| is_supported(op, operands[0])) {
+        for operands in operand_lists(op) {
             let types: Vec<Type> = operands.iter().map(|&scalar| scalar.into()).collect();
             for result in wanted.iter().filter_map(|&wanted| op.result_type(&types, wanted).ok()) {
                 let row = &mut table[result.scalar as usize];
@@ -48,9 +48,4 @@ fn operand_lists(op: Op) -> Vec<Vec<Scalar>> {
     lists.sort();
     lists.dedup();
     lists
-}
-
-/// HLSL has no library functions on doubles.
-fn is_supported(op: Op, first: Scalar) -> bool {
-    first != Scalar::F64 || !op.is_approximate() || op == Op::FastInverse
 }

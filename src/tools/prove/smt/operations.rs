@@ -45,10 +45,26 @@ impl Encoder {
             }
             Op::UnpackHalf => self.unpack_half(a),
             Op::PackHalf => self.pack_half(a),
-            Op::Lerp => self.lerp(ty, a, b, c)?,
+            Op::Lerp => {
+                let [zero, one, weight] = [a, b, c].map(|operand| self.at_least_single(operand));
+                let wide = zero.kind.scalar()?;
+                self.cast(self.lerp(wide, zero, one, weight)?, wide, ty)
+            }
+            Op::Mod if from.is_float() && from.bits() == 16 => {
+                let remainder = self.arithmetic(Op::Mod, self.at_least_single(a), self.at_least_single(b))?;
+                self.cast(remainder, Scalar::F32, ty)
+            }
             _ if from.is_float() => self.float_operation(op, ty, from, [a, b, c])?,
             _ => self.integer_operation(op, ty, [a, b, c])?,
         })
+    }
+
+    /// A 16-bit float as a float32, and anything else as it is.
+    fn at_least_single(&self, term: Term) -> Term {
+        match term.kind.scalar() {
+            Some(ty @ (Scalar::F16 | Scalar::BF16)) => self.cast(term, ty, Scalar::F32),
+            _ => term,
+        }
     }
 
     fn lerp(&self, ty: Scalar, zero: Term, one: Term, weight: Term) -> Option<Term> {
