@@ -28,7 +28,12 @@ fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
     if kernel.updated_memories().is_empty() {
         return Ok(None);
     }
-    kernel.rewrite(&Selection { depends_on_old: depends_on_old(kernel) }).map(Some)
+    select_instructions(kernel).map(Some)
+}
+
+/// The work of the pass.
+pub(super) fn select_instructions(kernel: &Kernel) -> Result<Kernel> {
+    kernel.rewrite(&Selection { depends_on_old: depends_on_old(kernel) })
 }
 
 /// Whether each value is computed from the variable of an update. That variable is the innermost that an update's new

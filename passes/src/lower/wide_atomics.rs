@@ -41,10 +41,12 @@ pass! {
     /// ```
     pub struct WideAtomics = "wide-atomics", run,
     after: [Vectors, IrregularAtomics], removes: [WideAtomics, Int64Atomics], only_for: [WideAtomics, Int64Atomics],
-    introduces: [Int64]
+    introduces: [BoolArithmetic, Int8, Int16, Int64]
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
+    // In any order of the passes, a sum that is written as an update must not be refused as a general one.
+    let kernel = &super::atomics::select_instructions(kernel)?;
     let mut protocols = BTreeMap::new();
     for (id, kind) in atomic_kinds(kernel, context.options(), |ty| ty.bits() == 64) {
         protocols.insert(id, choose_protocol(kernel, id, kind, context.options())?);
