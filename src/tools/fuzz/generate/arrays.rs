@@ -152,7 +152,8 @@ impl<'b> Generator<'b> {
                 2 => vec![4, length.div_ceil(4)],
                 _ => vec![2, 2, length.div_ceil(4)],
             };
-            let (bulk, ty) = (dice.fork(), element.unwrap_or(Scalar::U8));
+            let bulk = dice.fork();
+            let ty = element.unwrap_or(Scalar::U8);
             let mut contents = Buffer::of((0..shape.iter().product()).map(|_| match ty {
                 Scalar::F32 if whole_numbers => Const::int(ty, (1 + bulk.below(8)).into()),
                 _ => self.constant(&bulk, ty),
@@ -175,7 +176,9 @@ impl<'b> Generator<'b> {
             b.store(self.own_place(array, ty, slot), value);
         };
         if count <= 2 {
-            (0..count).for_each(|slot| fill(zero.like(slot)));
+            for slot in 0..count {
+                fill(zero.like(slot));
+            }
         } else {
             let slot = b.var(Scalar::I32).named("slot");
             b.begin_region();

@@ -33,7 +33,11 @@ pub fn tame_operands(op: Op, result: Scalar, operands: &mut [Expr]) {
         Cast if from_float && result.is_unsigned() => operands[0] = operands[0].unary(Abs),
         Cast | SaturatingCast | Select | Mux | Min | Max | StrictMin | StrictMax | Abs => {}
         Floor | Ceil | Round | Trunc => {}
-        _ if result.is_float() => operands.iter_mut().for_each(|operand| *operand = small(*operand)),
+        _ if result.is_float() => {
+            for operand in operands {
+                *operand = small(*operand);
+            }
+        }
         _ => {}
     }
 }

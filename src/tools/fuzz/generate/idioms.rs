@@ -19,14 +19,17 @@ impl<'b> Generator<'b> {
         }
         let (b, dice) = (self.b, self.dice);
         let array = self.declare(Space::Buffer, Some(self.scalar()), LONGEST, Access::Own);
-        let (ty, lag, last) = (self.access_type(array), dice.pick(&[1, 1, 1, 2, 0]), dice.below(LONGEST));
+        let ty = self.access_type(array);
+        let lag = dice.pick(&[1, 1, 1, 2, 0]);
+        let last = dice.below(LONGEST);
         let index = b.var(Scalar::I32).named("i");
         let end =
             if dice.one_in(3) { index.like(last) } else { self.argument(format!("end{}", self.arrays.len()), last) };
         // Only the host knows whether such a load sees an earlier store.
         let back =
             if dice.one_in(3) { self.argument(format!("lag{}", self.arrays.len()), lag) } else { index.like(lag) };
-        let slot = if dice.one_in(6) { |at: Expr<'b>| at.like(LONGEST - 1) - at } else { |at| at };
+        let runs_backward = dice.one_in(6);
+        let slot = |step: Expr<'b>| if runs_backward { step.like(LONGEST - 1) - step } else { step };
 
         let outer_values = self.pool.len();
         b.begin_region();
@@ -61,18 +64,16 @@ impl<'b> Generator<'b> {
         self.arrays.pop();
         let (ty, is_shared) = (self.access_type(array), array.space == Space::Shared);
         let [own, next] = [0, 1].map(|step| self.place_in_block(array, 2, self.rank.value + step));
-        let fenced = |access: &dyn Fn() -> Expr<'b>| {
-            let value = access();
-            b.barrier(Fence { shared: is_shared, device: !is_shared });
-            value
-        };
-        let initial = fenced(&|| self.value(ty, 0));
+        let fence = Fence { shared: is_shared, device: !is_shared };
+        let initial = self.value(ty, 0);
+        b.barrier(fence);
         let round = |state: Expr<'b>| {
-            let passed = self.combine(state, fenced(&|| b.load(own.clone(), ty)));
-            fenced(&|| {
-                b.store(next.clone(), passed);
-                passed
-            })
+            let received = b.load(own.clone(), ty);
+            b.barrier(fence);
+            let passed = self.combine(state, received);
+            b.store(next.clone(), passed);
+            b.barrier(fence);
+            passed
         };
         let state = if dice.one_in(2) {
             round(initial)
@@ -81,7 +82,8 @@ impl<'b> Generator<'b> {
             let end = dice.pick(&[self.trips, index.like(2)]);
             b.repeat(index, index.like(0), end, &[(carried, initial)], b.region(|| vec![round(carried)]))[0]
         };
-        let last = fenced(&|| b.load(own.clone(), ty));
+        let last = b.load(own, ty);
+        b.barrier(fence);
         self.pool.extend([state, last]);
     }
 
@@ -100,19 +102,27 @@ impl<'b> Generator<'b> {
         let (ty, index) = (self.access_type(input), b.var(Scalar::I32).named("i"));
         let outer = self.counters.last().filter(|counter| counter.bound <= 8).map(|counter| counter.value);
         let base = outer.unwrap_or(dice.pick(&[self.trips, self.rank.value])) + dice.pick(&[index.like(0), self.trips]);
-        let (stride, taps) = (dice.pick(&[1, 1, 1, 2]), 1 + dice.below(3));
+        let stride = dice.pick(&[1, 1, 1, 2]);
+        let taps = 1 + dice.below(3);
         let cell = self.array(|array| array.access == Access::Own && array.element == Some(ty));
         let cell = cell.filter(|_| !dice.one_in(4)).map(|array| self.own_place(array, ty, index.like(0)));
 
         let (carried, initial) = (b.var(ty), self.value(ty, 0));
         let body = b.region(|| {
-            let start = cell.clone().map_or(carried, |cell| b.load(cell, ty));
-            let total = (0..taps).fold(start, |total, tap| {
-                let at = base + index * stride + tap;
-                let at = if dice.one_in(6) { (at - 1).min(COMMON_LENGTH - 1).max(0) } else { at };
-                self.combine(total, b.load(self.place_at(input, at), ty))
-            });
-            cell.iter().for_each(|cell| b.store(cell.clone(), total));
+            let mut total = match &cell {
+                Some(cell) => b.load(cell.clone(), ty),
+                None => carried,
+            };
+            for tap in 0..taps {
+                let mut position = base + index * stride + tap;
+                if dice.one_in(6) {
+                    position = (position - 1).min(COMMON_LENGTH - 1).max(0);
+                }
+                total = self.combine(total, b.load(self.place_at(input, position), ty));
+            }
+            if let Some(cell) = cell {
+                b.store(cell, total);
+            }
             vec![total]
         });
         self.pool.extend(b.repeat(index, index.like(0), end, &[(carried, initial)], body));
@@ -122,14 +132,22 @@ impl<'b> Generator<'b> {
     pub fn twin_arms(&mut self) {
         let (dice, input, result) = (self.dice, self.arrays[0], self.ty());
         let ty = self.access_type(input);
-        let arm = |_| (self.value(Scalar::Bool, 1), [(); 2].map(|()| self.place(input, ty.into())));
-        let arms: Vec<_> = (0..dice.pick(&[2, 2, 3, 4])).map(arm).collect();
+        let mut arms = Vec::new();
+        for _ in 0..dice.pick(&[2, 2, 3, 4]) {
+            let condition = self.value(Scalar::Bool, 1);
+            arms.push((condition, [self.place(input, ty.into()), self.place(input, ty.into())]));
+        }
+        // Throwing the same dice again for each arm makes them alike.
         let start = (!dice.one_in(8)).then(|| dice.clone());
         let value = self.nest(&arms, &mut |generator, places| {
-            start.iter().for_each(|start| dice.rewind(start.clone()));
+            if let Some(start) = &start {
+                dice.rewind(start.clone());
+            }
             let outer_values = generator.pool.len();
             generator.pool.extend(places.iter().map(|place| generator.b.load(place.clone(), ty)));
-            (0..dice.below(3)).for_each(|_| generator.store());
+            for _ in 0..dice.below(3) {
+                generator.store();
+            }
             let value = generator.value(result, 2);
             generator.pool.truncate(outer_values);
             value

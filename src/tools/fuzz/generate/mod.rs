@@ -1,5 +1,14 @@
 //! Random kernels that are well typed, race-free, in bounds and terminating by construction.
 //!
+//! 1. Choose a grid, and declare a few scalars and [`arrays`], with their contents.
+//! 2. Make statements until a budget is spent: plain ones ([`stmts`]), and the shapes that optimisations look for
+//!    ([`idioms`], [`windows`]). Their operands are random [`values`], built on a pool of the values in scope.
+//! 3. Store a checksum of the pool, so that every result can be seen from outside.
+//!
+//! There are no races because each thread keeps to its own slots of an array, except between two barriers, and nothing is
+//! out of bounds because each index is made together with its bound. Every choice comes from the [`Dice`], so the order in
+//! which the code throws them decides which kernel a seed gives.
+//!
 //! Each kernel draws a few types and features and leaves the rest out. Such narrow kernels stay small, and meet the
 //! patterns that optimisations look for far more often than kernels with a little of everything.
 
@@ -91,9 +100,11 @@ impl<'b> Generator<'b> {
             let thread_rarity = if threads[2] > MAX_THREADS_Z { 2 } else { 6 };
             for (loops, counts, rarity) in [(&mut grid.threads, threads, thread_rarity), (&mut grid.blocks, blocks, 2)]
             {
-                for (each, count) in loops.iter_mut().zip(counts).filter(|&(_, count)| count > 1) {
-                    each.extent =
-                        if dice.one_in(rarity) { Extent::Launch(String::new()) } else { Extent::Fixed(count) };
+                for (grid_loop, count) in loops.iter_mut().zip(counts) {
+                    if count > 1 {
+                        let is_open = dice.one_in(rarity);
+                        grid_loop.extent = if is_open { Extent::Launch(String::new()) } else { Extent::Fixed(count) };
+                    }
                 }
             }
         });
@@ -104,7 +115,8 @@ impl<'b> Generator<'b> {
         let (mut rank, mut block, mut block_size) = (zero, zero, zero.like(1));
         for axis in Axis::ALL {
             if threads[axis as usize] > 1 {
-                (rank, block_size) = (b.thread_id(axis) * block_size + rank, block_size * b.thread_count(axis));
+                rank = b.thread_id(axis) * block_size + rank;
+                block_size = block_size * b.thread_count(axis);
             }
             if blocks[axis as usize] > 1 {
                 block = b.block_id(axis);
@@ -138,7 +150,8 @@ impl<'b> Generator<'b> {
             // Halide's runtime cannot pass 16-bit floats.
             let ty = self.passable(self.scalar(), Space::Buffer);
             let ty = if ty == Scalar::F16 { Scalar::F32 } else { ty };
-            let (mut uniform, mut value) = (Uniform::new(*name, ty), self.constant(self.dice, ty));
+            let mut uniform = Uniform::new(*name, ty);
+            let mut value = self.constant(self.dice, ty);
             if ty == Scalar::I32 && self.dice.one_in(2) {
                 let modulus: u32 = self.dice.pick(&[2, 3, 4, 8, 12, 16]);
                 let remainder = value.as_int().rem_euclid(modulus.into()) as i64;

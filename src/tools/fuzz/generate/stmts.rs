@@ -58,7 +58,8 @@ impl<'b> Generator<'b> {
 
     fn load_from(&mut self, array: Array) {
         let ty = self.access_type(array).lanes(self.lane_count());
-        let (place, result) = (self.maybe_predicated(self.place(array, ty), ty), self.b.var(ty));
+        let place = self.maybe_predicated(self.place(array, ty), ty);
+        let result = self.b.var(ty);
         let atomic = !ty.is_vector() && place.predicate.is_none() && array.has_atomics && self.dice.one_in(12);
         self.b.push(Stmt::Load { result: result.value(), place, atomic });
         self.pool.push(result);
@@ -165,7 +166,8 @@ impl<'b> Generator<'b> {
     fn repeat(&mut self) {
         let (b, dice) = (self.b, self.dice);
         let index = b.var(Scalar::I32).named("i");
-        let (first, count) = (dice.pick(&[0, 0, 0, 1]), dice.pick(&[0, 1, 2, 3, 3, 4, 4, 5]));
+        let first = dice.pick(&[0, 0, 0, 1]);
+        let count = dice.pick(&[0, 1, 2, 3, 3, 4, 4, 5]);
         let (start, end, bound, converged) = match dice.below(8) {
             0..=3 => (index.like(first), index.like(first + count), Some(first + count), true),
             4 | 5 => (index.like(first), self.trips, Some(4), true),
@@ -238,6 +240,10 @@ impl<'b> Generator<'b> {
 
     fn change_hands(&mut self, changed: Array, fence: Fence) {
         self.b.barrier(fence);
-        self.arrays.iter_mut().filter(|array| array.id == changed.id).for_each(|array| *array = changed);
+        for array in &mut self.arrays {
+            if array.id == changed.id {
+                *array = changed;
+            }
+        }
     }
 }

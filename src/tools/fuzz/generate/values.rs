@@ -68,11 +68,17 @@ impl<'b> Generator<'b> {
     fn lanewise(&self, ty: Type, depth: u32) -> Option<Expr<'b>> {
         let all = signatures::giving(ty.scalar);
         let common = self.dice.pick(if ty.scalar == Scalar::Bool { COMMON_TESTS } else { COMMON });
-        let overloads = all.iter().find(|each| each.op == common && !self.dice.one_in(3));
-        let overloads = overloads.unwrap_or_else(|| self.dice.pick_ref(all));
-        let first = self.scalar();
-        let preferred = overloads.operands.iter().find(|types| types.iter().all(|&each| each == first));
-        let (op, types) = (overloads.op, preferred.unwrap_or_else(|| self.dice.pick_ref(&overloads.operands)));
+        let overloads = match all.iter().find(|overloads| overloads.op == common) {
+            Some(overloads) if !self.dice.one_in(3) => overloads,
+            _ => self.dice.pick_ref(all),
+        };
+        let op = overloads.op;
+        let favourite = self.scalar();
+        let is_all_favourite = |types: &&Vec<Scalar>| types.iter().all(|&operand| operand == favourite);
+        let types = match overloads.operands.iter().find(is_all_favourite) {
+            Some(types) => types,
+            None => self.dice.pick_ref(&overloads.operands),
+        };
         if self.profile == Profile::Exact && !exact::allows(op, ty.scalar, types) {
             return self.rounded_integer(ty, depth);
         }
@@ -98,11 +104,9 @@ impl<'b> Generator<'b> {
         let float = [Scalar::F32, Scalar::F64].into_iter().find(|float| float.unsigned() == ty.scalar)?;
         // For SPIR-V, older DXC cuts a 64-bit integer to 32 bits on its way to a float.
         let trusted = |from: Scalar| self.setup.shader_model < 60 || from.bits() <= float.bits();
-        Some(
-            self.value(ty.with(self.dice.pick_where(Scalar::INTEGERS, trusted)?), depth)
-                .cast(float)
-                .reinterpret(ty.scalar),
-        )
+        let from = self.dice.pick_where(Scalar::INTEGERS, trusted)?;
+        let integer = self.value(ty.with(from), depth);
+        Some(integer.cast(float).reinterpret(ty.scalar))
     }
 
     pub fn apply(&self, op: Op, ty: Type, mut operands: Vec<Expr<'b>>) -> Expr<'b> {
@@ -114,26 +118,37 @@ impl<'b> Generator<'b> {
 
     /// A sum of integers with small coefficients, in which terms come again and may cancel.
     fn linear_sum(&self, ty: Type) -> Expr<'b> {
-        let (dice, atoms) = (self.dice, [(); 3].map(|()| self.value(ty, 0)));
+        let dice = self.dice;
+        let terms = [self.value(ty, 0), self.value(ty, 0), self.value(ty, 0)];
         let coefficient = || dice.pick(&[1, 1, 1, -1, 2, 3, 4, 8, 16, -4]);
-        (0..2 + dice.below(4)).fold(dice.pick(&atoms), |sum, _| match dice.below(6) {
-            0 => sum * coefficient(),
-            1 => sum + coefficient(),
-            2 => dice.pick(&atoms) - sum,
-            _ => sum + dice.pick(&atoms) * coefficient(),
-        })
+        let steps = 2 + dice.below(4);
+        let mut sum = dice.pick(&terms);
+        for _ in 0..steps {
+            sum = match dice.below(6) {
+                0 => sum * coefficient(),
+                1 => sum + coefficient(),
+                2 => dice.pick(&terms) - sum,
+                _ => sum + dice.pick(&terms) * coefficient(),
+            };
+        }
+        sum
     }
 
     /// Masks, shifts and sums in a chain, as in code that packs and unpacks fields.
     fn bit_fields(&self, ty: Type) -> Expr<'b> {
         let dice = self.dice;
         let mask = || dice.pick(&[1u64, 3, 15, 255, 255, 65535, u64::MAX]) << dice.pick(&[0, 0, 1, 4, 8]);
-        (0..3 + dice.below(3)).fold(self.value(ty, 0), |chain, step| match dice.below(6) {
-            _ if step % 2 == 0 && !dice.one_in(4) => chain & mask(),
-            0 | 1 => chain.binary(dice.pick(&[Op::Shl, Op::Shr]), dice.pick(&[1, 4, 8, 16, 24])),
-            2 => chain.binary(dice.pick(&[Op::Or, Op::Xor]), mask()),
-            _ => chain.binary(dice.pick(&[Op::Add, Op::Add, Op::Sub, Op::Mul, Op::Or]), self.value(ty, 0)),
-        })
+        let steps = 3 + dice.below(3);
+        let mut chain = self.value(ty, 0);
+        for step in 0..steps {
+            chain = match dice.below(6) {
+                _ if step % 2 == 0 && !dice.one_in(4) => chain & mask(),
+                0 | 1 => chain.binary(dice.pick(&[Op::Shl, Op::Shr]), dice.pick(&[1, 4, 8, 16, 24])),
+                2 => chain.binary(dice.pick(&[Op::Or, Op::Xor]), mask()),
+                _ => chain.binary(dice.pick(&[Op::Add, Op::Add, Op::Sub, Op::Mul, Op::Or]), self.value(ty, 0)),
+            };
+        }
+        chain
     }
 
     fn across_lanes(&self, ty: Type, depth: u32) -> Expr<'b> {
@@ -155,9 +170,11 @@ impl<'b> Generator<'b> {
                 b.typed_op(Op::Reinterpret, ty, &[self.value(double.lanes(lanes / 2), depth)])
             }
             4 | 5 if lanes <= 4 => {
-                let fits = |op: Op| op.result_type(&[ty, ty], None).is_ok();
-                let tame = |op: Op| !self.restricts(scalar) || matches!(op, Op::Min | Op::Max);
-                let op = self.dice.pick_where(Op::ALL, |op| op.reducer().is_some_and(|op| fits(op) && tame(op)));
+                let can_combine = |reducer: Op| {
+                    let is_exact = !self.restricts(scalar) || matches!(reducer, Op::Min | Op::Max);
+                    is_exact && reducer.result_type(&[ty, ty], None).is_ok()
+                };
+                let op = self.dice.pick_where(Op::ALL, |op| op.reducer().is_some_and(can_combine));
                 b.typed_op(op.unwrap_or(Op::ReduceMax), ty, &[with_lanes(lanes * self.dice.pick(&[2, 3]))])
             }
             _ => with_lanes(self.lanes).shuffle((0..lanes).map(|_| self.dice.below(self.lanes.into()) as u16)),
@@ -193,8 +210,15 @@ impl<'b> Generator<'b> {
             ty if ty.is_float() => value.reinterpret(ty.unsigned()),
             _ => value,
         };
-        let word = if bits.scalar().bits() == 64 { bits + (bits >> 32) } else { bits }.cast(Scalar::U32);
-        let lanes = word.ty().lanes;
-        (1..lanes).fold(if lanes > 1 { word.lane(0) } else { word }, |sum, lane| sum * 3 + word.lane(lane))
+        let folded = if bits.scalar().bits() == 64 { bits + (bits >> 32) } else { bits };
+        let words = folded.cast(Scalar::U32);
+        if !words.ty().is_vector() {
+            return words;
+        }
+        let mut sum = words.lane(0);
+        for lane in 1..words.ty().lanes {
+            sum = sum * 3 + words.lane(lane);
+        }
+        sum
     }
 }

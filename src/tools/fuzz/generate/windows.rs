@@ -67,20 +67,29 @@ impl<'b> Generator<'b> {
         let moves = Axis::ALL.map(|_| (if dice.one_in(3) { number(0) } else { step() }, dice.one_in(5)));
         let edges = dice.one_in(3).then_some((corner.lowest + 1, corner.highest + 1));
         let centre = |threads: [u32; 3]| {
-            let moved =
-                Axis::ALL.into_iter().zip(moves).zip(threads).fold(corner, |at, ((axis, (step, is_bent)), count)| {
-                    let id = Bounded::thread_id(b, axis, count);
-                    at.plus(if is_bent { id.clamped(0, 1) } else { id }, step)
-                });
+            let mut moved = corner;
+            for axis in Axis::ALL {
+                let (step, is_clamped) = moves[axis as usize];
+                let id = Bounded::thread_id(b, axis, threads[axis as usize]);
+                moved = moved.plus(if is_clamped { id.clamped(0, 1) } else { id }, step);
+            }
             edges.map_or(moved, |(lowest, highest)| moved.clamped(lowest, highest))
         };
 
         let mut offsets = vec![number(0)];
         for _ in 0..dice.below(3) {
-            let (is_even, step) = (!dice.one_in(3), step());
-            let mut distance = |k: u32| if is_even { number(k as i32) } else { self.perhaps_argument(k * k) };
-            let distances: Vec<_> = (0..dice.pick(&[2, 3])).map(&mut distance).collect();
-            offsets = distances.iter().flat_map(|&k| offsets.iter().map(move |at| at.plus(k, step))).collect();
+            // Each round adds a dimension to the stencil.
+            let is_evenly_spaced = !dice.one_in(3);
+            let step = step();
+            let mut distances = Vec::new();
+            for k in 0..dice.pick(&[2u32, 3]) {
+                distances.push(if is_evenly_spaced { number(k as i32) } else { self.perhaps_argument(k * k) });
+            }
+            let mut wider = Vec::new();
+            for distance in distances {
+                wider.extend(offsets.iter().map(|offset| offset.plus(distance, step)));
+            }
+            offsets = wider;
         }
         if offsets.len() > 1 && dice.one_in(5) {
             offsets.remove(dice.pick(&[0, offsets.len() / 2, offsets.len() - 1]));
@@ -111,16 +120,17 @@ impl<'b> Generator<'b> {
             loops.push([index, index.like(0), index.like(count)]);
         }
         let steps = Axis::ALL.map(|_| number(dice.pick(&[1, -1])));
-        let tap = |&short: &Axis| {
+        let mut taps = Vec::new();
+        for &short in &axes {
             let mut threads = all;
             threads[short as usize] -= 1;
-            let moved = axes.iter().fold(corner, |at, &axis| {
-                at.plus(Bounded::thread_id(b, axis, threads[axis as usize]), steps[axis as usize])
-            });
+            let mut moved = corner;
+            for &axis in &axes {
+                moved = moved.plus(Bounded::thread_id(b, axis, threads[axis as usize]), steps[axis as usize]);
+            }
             let offset = self.perhaps_argument(dice.below(30));
-            Tap { index: moved.clamped(0, corner.highest).plus(offset, number(1)), threads }
-        };
-        let taps = axes.iter().map(tap).collect();
+            taps.push(Tap { index: moved.clamped(0, corner.highest).plus(offset, number(1)), threads });
+        }
         self.add_up(&loops, taps, all);
     }
 
@@ -129,7 +139,9 @@ impl<'b> Generator<'b> {
         let (b, all) = (self.b, self.inputs.threads);
         let number = |number: i32| Bounded::constant(b, number);
         let lowest = taps.iter().map(|tap| tap.index.lowest).min().unwrap_or(0);
-        taps.iter_mut().for_each(|tap| tap.index = tap.index.plus(number(-lowest), number(1)));
+        for tap in &mut taps {
+            tap.index = tap.index.plus(number(-lowest), number(1));
+        }
         let length = taps.iter().map(|tap| tap.index.highest as u32 + 1).max().unwrap_or(1);
         let ty = self.passable(self.scalar(), Space::Buffer);
         let (input, initial) = (self.allocate(Space::Buffer, Some(ty), length, false), self.value(ty, 0));
@@ -148,10 +160,12 @@ impl<'b> Generator<'b> {
     ) -> Expr<'b> {
         let b = self.b;
         let Some((&[index, start, end], inner)) = loops.split_first() else {
-            let load = |tap: &Tap| b.load(Place::new(input, tap.index.value), initial.scalar());
-            let add =
-                |total, tap: &Tap| self.combine(total, self.for_threads(tap.threads, threads, initial, || load(tap)));
-            return taps.iter().fold(initial, add);
+            let mut total = initial;
+            for tap in taps {
+                let load = || b.load(Place::new(input, tap.index.value), initial.scalar());
+                total = self.combine(total, self.for_threads(tap.threads, threads, initial, load));
+            }
+            return total;
         };
         let carried = b.var(initial.ty());
         let body = b.region(|| vec![self.sum_over(inner, input, taps, threads, carried)]);
