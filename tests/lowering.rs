@@ -107,7 +107,7 @@ fn the_checker_reports_a_launch_that_breaks_an_assumption() {
     assert_eq!(run("--blocks 65535 --threads 1,1 --out out=a.npy").status, Some(0));
     for (flags, cause) in [
         ("--blocks 65536 --threads 1,1", "65536 blocks"),
-        ("--blocks 1 --threads 33,32", "1056 threads"),
+        ("--blocks 1 --threads 1025,1024", "1049600 threads"),
         ("--blocks 1 --threads 1,1 --arg n=6", "aligned(4, 1)"),
         ("--blocks 1 --threads 1,1 --arg src=a.npy --arg out=./a.npy", "--may-alias"),
     ] {

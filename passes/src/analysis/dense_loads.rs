@@ -19,14 +19,16 @@ pub struct DenseLoads {
     pub loads: Vec<StmtId>,
 }
 
+/// The loads whose indices differ only by constants, each with its constant.
+type Neighbours<'f> = IndexMap<(MemoryId, &'f [Term]), Vec<(i64, StmtId)>, FxBuildHasher>;
+
 /// The groups of adjacent loads in a kernel without vectors or predicates. No load is in two.
 pub fn dense_loads(kernel: &Kernel) -> Vec<DenseLoads> {
     let effects = Effects::of_region(kernel, kernel.body());
     let forms = AffineForms::of(kernel);
     let mut groups = Vec::new();
     for region in kernel.regions() {
-        // The loads whose indices differ by constants, each with its constant.
-        let mut neighbours: IndexMap<(MemoryId, &[Term]), Vec<(i64, StmtId)>, FxBuildHasher> = IndexMap::default();
+        let mut neighbours = Neighbours::default();
         for access in region.stmts.iter().filter_map(|&id| Access::of(kernel, id)) {
             let memory = access.place.memory;
             if kernel[memory].space == Space::Buffer && !effects.writes(memory) {

@@ -34,7 +34,7 @@ pub fn find_tiles(finder: &LoadFinder, loads: &[CertainLoad], max_entries: usize
         let max_layers = (max_entries / same_shape[0].entry_count()).min(tuning.stage_max_layers() as usize);
         layered.extend(as_layers(same_shape, max_layers));
     }
-    // Every thread would store the one entry, and only one may.
+    // Threads that all load one element already get it from the cache together.
     layered.retain(|tile| tile.entry_count() > 1);
     layered
 }
