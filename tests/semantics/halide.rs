@@ -144,6 +144,7 @@ pub fn agrees(op: Op, operands: &[Const], found: Const, expected: Const) -> bool
     match op {
         // Halide may lose the sign of a zero in these.
         Abs | Absd | Ramp | ReduceAdd | ReduceMin | ReduceMax => error == 0.0,
+        Round if ty.bits() == 16 => error == 0.0,
         // Halide simplifies the formula, and scales an integer weight of up to 16 bits in float32.
         Lerp => {
             let [zero, one, weight] = [0, 1, 2].map(|position| operands[position].as_float().abs());
