@@ -142,9 +142,7 @@ fn reflection_of_version_1_opens_whole() {
 
 #[test]
 fn halide_is_never_handed_code_that_its_runtime_cannot_run() {
-    for flag in ["--bindings=native", "--stop-after=euclid"] {
-        assert!(Folder::new().fails(&["halide", flag, "--", "true"]).contains("--save-ir"));
-    }
+    assert!(Folder::new().fails(&["halide", "--stop-after=euclid", "--", "true"]).contains("--save-ir"));
 }
 
 #[test]

@@ -11,6 +11,8 @@
 //! | `prove` | Proves rules, passes and analyses with an SMT solver | `cli` |
 //! | `explore` | Writes the page that shows a compilation pass by pass | `cli` |
 //! | `python` | Holds a copy of the Python package, for a Python that lacks it | `cli` |
+//! | `bytecode` | Compiles a module's entries to DXBC or DXIL, with their root signatures | `cli` |
+//! | `launcher` | Dispatches precompiled kernels and native bindings under Halide's runtime | `cli` |
 //! | `adapter` | Builds the C++ that plugs Sylvite into Halide | `cli` |
 //! | `stand_in` | Runs the user's command, passing on its signals and its status | `cli` |
 //! | `audit` | Tells whether a command's kernels went through Sylvite | `cli` |
@@ -21,6 +23,8 @@ mod adapter;
 #[cfg(feature = "cli")]
 mod audit;
 #[cfg(feature = "cli")]
+mod bytecode;
+#[cfg(feature = "cli")]
 pub mod cli;
 #[cfg(feature = "fuzz")]
 pub(crate) mod device;
@@ -30,6 +34,8 @@ mod execute;
 mod explore;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+#[cfg(feature = "cli")]
+mod launcher;
 #[cfg(feature = "cli")]
 mod prove;
 #[cfg(feature = "cli")]

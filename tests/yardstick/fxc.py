@@ -1,7 +1,7 @@
 """FXC under Wine, through the host in src/tools/device/fxc/host.cpp.
 
-fxc --serve                                                     become the host
-fxc [/nologo] /T cs_5_1 /E ENTRY [/D NAME=VALUE]... [/Fc LISTING] FILE    as Microsoft's program
+fxc --serve                                                                    become the host
+fxc [/nologo] /T cs_5_1 /E ENTRY [/D NAME=VALUE]... [/Fc LISTING] [/Fo BYTECODE] FILE    as Microsoft's program
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ class Compiled:
     messages: str
     listing: str
     seconds: float
+    bytecode: bytes
 
 
 class Host:
@@ -44,11 +45,12 @@ class Host:
             return struct.pack("<I", len(text.encode())) + text.encode()
 
         macros = b"".join(blob(name) + blob(value) for name, value in defines.items())
-        no_launch = bytes(16)
-        self.requests.write(blob(source) + blob(entry) + struct.pack("<I", len(defines)) + macros + no_launch)
+        only_bytecode = struct.pack("<4I", 1, 0, 0, 0)
+        self.requests.write(blob(source) + blob(entry) + struct.pack("<I", len(defines)) + macros + only_bytecode)
         self.requests.flush()
-        status, messages, listing, microseconds, _ = self.word(), self.text(), self.text(), self.word(), self.word()
-        return Compiled(status == 0, messages, listing, microseconds / 1e6)
+        status, messages, listing, microseconds = self.word(), self.text(), self.text(), self.word()
+        bytecode = self.replies.read(self.word()) if self.word() else b""
+        return Compiled(status == 0, messages, listing, microseconds / 1e6, bytecode)
 
     def word(self) -> int:
         if len(data := self.replies.read(4)) < 4:
@@ -68,16 +70,19 @@ def main() -> int:
     parser.add_argument("-E", default="main")
     parser.add_argument("-D", action="append", default=[])
     parser.add_argument("-Fc", type=Path)
+    parser.add_argument("-Fo", type=Path)
     parser.add_argument("file", type=Path)
-    switches = ("/nologo", "/T", "/E", "/D", "/Fc")
+    switches = ("/nologo", "/T", "/E", "/D", "/Fc", "/Fo")
     options = parser.parse_args([f"-{word[1:]}" if word in switches else word for word in sys.argv[1:]])
     defines = {name: value or "1" for name, _, value in (define.partition("=") for define in options.D)}
     with Host() as host:
         compiled = host.compile(options.file.read_text().rstrip("\0"), options.E, defines)
     sys.stderr.write(compiled.messages)
+    if compiled.accepted and options.Fo:
+        options.Fo.write_bytes(compiled.bytecode)
     if compiled.accepted and options.Fc:
         options.Fc.write_text(compiled.listing)
-    else:
+    elif not options.Fo:
         sys.stdout.write(compiled.listing)
     return int(not compiled.accepted)
 

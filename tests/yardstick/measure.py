@@ -64,12 +64,13 @@ def generate(name: str, folder: Path) -> None:
     CASES[name](c).compile_to(outputs, [param for param, _ in c.arguments], "pipeline", hl.Target(TARGET))
 
 
-def link(folder: Path) -> None:
+def link(folder: Path, with_fxc: bool) -> None:
     if not (folder / "pipeline.obj").exists():
         return
     objects = [HOME / "host.obj", folder / "pipeline.obj", HOME / "runtime.obj"]
     subprocess.run([*LINK, *objects, "-o", folder / "host.exe"], check=True, capture_output=True)
-    os.link(HOME / "d3dcompiler_47.dll", folder / "d3dcompiler_47.dll")
+    if with_fxc:
+        os.link(HOME / "d3dcompiler_47.dll", folder / "d3dcompiler_47.dll")
 
 
 def launches_of(folder: Path) -> dict[str, dict]:
@@ -122,6 +123,10 @@ def judge(folder: Path, with_dxc: bool) -> dict:
     got = np.fromfile(output, want.dtype).reshape(want.shape)
     if detail := difference(got, want, float(expected["tolerance"])):
         return {"verdict": "wrong", "detail": detail}
+    if "/* launch table" in (folder / "pipeline.hlsl").read_text():
+        # The host sees only the launches that go through Halide's runtime, and so has no sizes to compile with.
+        caveat = ", so DXC was not asked" if with_dxc else ""
+        return {"verdict": "ok", "detail": f"through Sylvite's launcher{caveat}"}
     if with_dxc:
         # Its own process: DXC and Halide each carry a copy of LLVM.
         command = [sys.executable, HERE / "dxc.py", HOME / "libdxcompiler.so", folder]
@@ -144,6 +149,7 @@ def main() -> int:
     parser.add_argument("--under", default="", help="prefix for the command that runs Halide's compiler")
     parser.add_argument("--dxc", action="store_true", help="DXC must also accept the HLSL, as 2018 and as 2021")
     parser.add_argument("--waves", metavar="SYLVITE", help="cases with gpu_lanes must also pass with wave intrinsics")
+    parser.add_argument("--without-fxc", action="store_true", help="leave d3dcompiler_47.dll out when running")
     parser.add_argument("--keep", type=Path, help="copy each case's files here")
     parser.add_argument("--json", type=Path, help="write the results here")
     parser.add_argument("--generate-into", type=Path, help=argparse.SUPPRESS)
@@ -172,7 +178,7 @@ def main() -> int:
             for name in names:
                 isolated(reference, name, work / name)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda name: link(work / name), names))
+            list(pool.map(lambda name: link(work / name, not options.without_fxc), names))
         each = "cd $0 && timeout 120 wine host.exe >run.log 2>&1 </dev/null; true"
         loop = f"find . -name host.exe -printf '%h\\n' | xargs -r -n1 -P{os.cpu_count()} sh -c {shlex.quote(each)}"
         subprocess.run(

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "child.h"
+#include "link.h"
 #include "scratch.h"
 #include "writer.h"
 
@@ -24,6 +25,7 @@ sylvite::Options inherited_options() {
 
 // The source that this thread has just compiled, for the launches that Halide has made of it.
 thread_local std::string latest_source;
+thread_local sylvite::detail::Launcher latest_launcher;
 
 class CodeGen : public hl::CodeGen_GPU_Dev {
 public:
@@ -40,6 +42,7 @@ public:
 
     std::vector<char> compile_to_src() override {
         std::vector<char> source = child->compile(kernels->text());
+        latest_launcher = sylvite::detail::Launcher::take_from(source);
         latest_source = source.data();
         return source;
     }
@@ -66,5 +69,10 @@ extern "C" hl::CodeGen_GPU_Dev *sylvite_new_codegen(const Halide::Target &target
 
 // Runs on a pipeline once Halide has offloaded its kernels.
 extern "C" void sylvite_finish_launches(hl::Stmt &pipeline) {
-    pipeline = sylvite::detail::ScratchAllocator::apply(pipeline, std::exchange(latest_source, {}));
+    using namespace sylvite::detail;
+    std::string source = std::exchange(latest_source, {});
+    Launcher launcher = std::exchange(latest_launcher, {});
+    // The launcher allocates scratch buffers itself.
+    pipeline = launcher.is_wanted() ? LaunchRedirector::apply(pipeline, std::move(launcher))
+                                    : ScratchAllocator::apply(pipeline, source);
 }

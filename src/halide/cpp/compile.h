@@ -44,6 +44,7 @@ inline Command module_command(const std::filesystem::path &folder, const Halide:
                               const Options &options) {
     Command command = {options.program, "halide-module", folder, target.to_string(), "--allocates-scratch"};
     command.emplace_back("--halide-major=" + std::to_string(HALIDE_VERSION_MAJOR));
+    command.emplace_back("--links-launcher");
     command.insert(command.end(), options.arguments.begin(), options.arguments.end());
     return command;
 }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "compile.h"
+#include "link.h"
 #include "scratch.h"
 #include "writer.h"
 
@@ -80,7 +81,8 @@ public:
         if (launches.same_as(pipeline)) return pipeline;
 
         std::vector<char> hlsl = compile(kernels.text(), target, options);
-        launches = ScratchAllocator::apply(launches, hlsl.data());
+        Launcher launcher = Launcher::take_from(hlsl);
+        if (!launcher.is_wanted()) launches = ScratchAllocator::apply(launches, hlsl.data());
 
         // Halide's `device_code` output finds the source by this name.
         Halide::Buffer<uint8_t> source(int(hlsl.size()), "d3d12compute_gpu_source_kernels");
@@ -95,6 +97,7 @@ public:
         Expr finalize = hl::Call::make(Halide::Handle(), hl::Call::register_destructor,
                                        {Expr("halide_d3d12compute_finalize_kernels"), state()}, hl::Call::Intrinsic);
         hl::Stmt body = hl::Block::make({initialize, hl::Evaluate::make(finalize), launches});
+        if (launcher.is_wanted()) body = LaunchRedirector::apply(body, std::move(launcher));
         return hl::LetStmt::make(state_name, embedded(state_slot), body);
     }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use sylvite_ir::{Error, Kernel};
 use sylvite_passes::Registry;
 
+use super::emit::Emit;
 use super::failure::{Failure, Source};
 use super::history::History;
 use super::input::Input;
@@ -84,16 +85,19 @@ impl CompileArgs {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite compile blur.conceptual.stmt -o blur.hlsl --reflect blur.json
-  sylvite compile kernel.syl --target hlsl_sm62 -O1")]
+  sylvite compile kernel.syl --target hlsl_sm62 -O1
+  sylvite compile blur.conceptual.stmt --emit dxbc -o shaders")]
 pub struct Compile {
     #[command(flatten)]
     input: Input,
-    /// Where to write the HLSL
+    /// Where to write the HLSL, or the folder for the bytecode
     #[arg(short, long, value_name = "OUT", default_value = "-")]
     output: PathBuf,
     /// Also write what a host needs to dispatch the kernels, as JSON
     #[arg(long, value_name = "OUT.json", conflicts_with = "stop_after")]
     reflect: Option<PathBuf>,
+    #[command(flatten)]
+    emit: Emit,
     #[command(flatten)]
     args: CompileArgs,
 }
@@ -102,6 +106,7 @@ impl Compile {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let settings = &self.args.settings;
         let compiler = self.args.compiler(&settings.target(), registry)?;
+        self.emit.check(&compiler, &self.output)?;
         let (source, kernels) = self.input.read()?;
         let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.rule_files());
         if settings.stop_after.is_some() {
@@ -110,7 +115,7 @@ impl Compile {
             return outputs.write();
         }
         let module = self.args.compile(&compiler, &source, &kernels, &mut outputs)?;
-        outputs.add(&self.output, module.hlsl);
+        self.emit.add_outputs(&module, &self.output, &mut outputs)?;
         if let Some(path) = &self.reflect {
             outputs.add(path, serde_json::to_string_pretty(&module.reflection)? + "\n");
         }

@@ -12,12 +12,13 @@ use sylvite_passes::{Bindings, Registry};
 use super::compile::CompileArgs;
 use super::failure::{Failure, Source};
 use super::input::read_source;
+use super::launcher::ForLauncher;
 use super::output::{self, Outputs};
 use crate::Compiler;
 use crate::halide::{self, HalideVersion};
 use crate::target::Target;
 use crate::tools::audit::{self, Audit, Search};
-use crate::tools::{adapter, stand_in};
+use crate::tools::{adapter, launcher, stand_in};
 
 /// The last release whose runtime has neither Shader Model 6 nor textures.
 const LAST_FXC_ONLY_HALIDE: u32 = 21;
@@ -34,6 +35,9 @@ struct Options {
     /// Keep each kernel as DIR/ENTRY.syl, before any pass
     #[arg(long, value_name = "DIR")]
     save_ir: Option<PathBuf>,
+    /// Embed bytecode, so that a kernel of fixed sizes launches with no shader compiler
+    #[arg(long)]
+    precompile: bool,
     /// Fail, and not only warn, if a D3D12 kernel was made without Sylvite, or none with it
     #[arg(long)]
     require: bool,
@@ -48,13 +52,16 @@ impl Options {
     /// Refuses the flags that would put code into Halide's output that its runtime cannot use.
     fn compiler(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
         let compiler = self.args.compiler(target, registry)?;
-        let flag = match compiler.options.bindings {
-            Bindings::Halide if self.args.settings.stop_after.is_none() => return Ok(compiler),
-            Bindings::Halide => "--stop-after",
-            _ => "--bindings native",
-        };
-        let error = Error::new(format!("Halide's runtime cannot run what `{flag}` gives"));
+        if self.args.settings.stop_after.is_none() {
+            return Ok(compiler);
+        }
+        let error = Error::new("Halide's runtime cannot run what `--stop-after` gives");
         Err(error.with_help("keep the kernels with `--save-ir DIR`, and pass the flag to `sylvite compile`").into())
+    }
+
+    /// Whether the kernels need Sylvite's launcher in place of Halide's launch path.
+    fn uses_launcher(&self, compiler: &Compiler) -> bool {
+        self.precompile || compiler.options.bindings != Bindings::Halide
     }
 }
 
@@ -164,13 +171,16 @@ pub struct CompileModule {
     /// Whether the caller gives kernels the scratch buffers that they ask for. The first release's header does not.
     #[arg(long)]
     allocates_scratch: bool,
+    /// Whether the caller links the launcher, if the answer ends with it. The first release's header does not.
+    #[arg(long)]
+    links_launcher: bool,
     /// The major version of the caller's Halide. The first release's header does not say, and fits no later one.
     #[arg(long, default_value_t = LAST_FXC_ONLY_HALIDE)]
     halide_major: u32,
     /// The pipeline's name, for messages.
     #[arg(long, allow_hyphen_values = true)]
     pipeline: Option<OsString>,
-    /// Only fail if the options cannot be used.
+    /// Only fail if the options cannot be used, and print `launcher` if they need it.
     #[arg(long)]
     check_options: bool,
     #[command(flatten)]
@@ -186,7 +196,8 @@ impl CompileModule {
             env::set_current_dir(start).map_err(lost)?;
         }
         if self.check_options {
-            return self.compiler(registry).map(drop);
+            let uses_launcher = self.options.uses_launcher(&self.compiler(registry)?);
+            return output::print(if uses_launcher { "launcher\n" } else { "" });
         }
         let kernels_file = if uses_socket { "-".into() } else { folder.join("kernels") };
         let mut messages = String::new();
@@ -224,14 +235,24 @@ impl CompileModule {
     /// Refuses a shader model that the caller's runtime cannot run.
     fn compiler(&self, registry: &Registry) -> Result<Compiler, Failure> {
         let compiler = self.options.compiler(&self.target(), registry)?;
-        if compiler.options.uses_fxc() || self.halide_major > LAST_FXC_ONLY_HALIDE {
+        let has_shader_model_6 = self.halide_major > LAST_FXC_ONLY_HALIDE || self.options.uses_launcher(&compiler);
+        if compiler.options.uses_fxc() || has_shader_model_6 {
             return Ok(compiler);
         }
         let message = format!(
             "Halide {}'s runtime cannot run what `--target hlsl_sm{}` gives: it compiles only Shader Model 5.1",
             self.halide_major, compiler.options.shader_model
         );
-        Err(Error::new(message).with_help("leave out `--target`, or use Halide's main branch").into())
+        Err(Error::new(message).with_help("leave out `--target`, or add `--bindings native`").into())
+    }
+
+    fn check_launcher(&self) -> sylvite_ir::Result<()> {
+        if !self.links_launcher {
+            let error =
+                Error::new("`--precompile` and `--bindings native` need a launcher that this header cannot link");
+            return Err(error.with_help("print the header again with `sylvite header`"));
+        }
+        launcher::check_target(&self.halide_target)
     }
 
     /// Refuses a texture, unless the caller's runtime has them. An older one crashes when it allocates one.
@@ -250,8 +271,12 @@ impl CompileModule {
     fn compile(&mut self, file: &Path, registry: &Registry, warnings: &mut String) -> Result<String, Failure> {
         let mut compiler = self.compiler(registry)?;
         // The banner names what the user asked for, and so is the same by every way in.
-        let flags = compiler.flags();
-        if !self.allocates_scratch {
+        let mut flags = compiler.flags();
+        flags.extend(self.options.precompile.then(|| "--precompile".into()));
+        let uses_launcher = self.options.uses_launcher(&compiler);
+        if uses_launcher {
+            self.check_launcher()?;
+        } else if !self.allocates_scratch {
             self.options.args.settings.disable_pass.push("spill-arrays".into());
             compiler = self.compiler(registry)?;
         }
@@ -275,9 +300,14 @@ impl CompileModule {
         }
         // The folder is new, so no dump can replace an input.
         let mut dumps = Outputs::default();
-        let module = args.compile(&compiler, &source, &imported.kernels, &mut dumps)?;
+        let answer = if uses_launcher {
+            let for_launcher = ForLauncher { args, compiler: &compiler, precompile: self.options.precompile };
+            for_launcher.answer(&source, &imported.kernels, &mut dumps, warnings)?
+        } else {
+            args.compile(&compiler, &source, &imported.kernels, &mut dumps)?.hlsl
+        };
         dumps.write()?;
-        Ok(module.hlsl)
+        Ok(answer)
     }
 }
 

@@ -20,6 +20,8 @@ mod vulkan;
 
 pub use dxc::Dxc;
 pub use fxc::Fxc;
+#[cfg(all(windows, feature = "cli"))]
+pub use fxc::library::FxcLibrary;
 pub use launch::{Format, Launch, Register, Resource, View};
 pub use vulkan::Vulkan;
 

@@ -9,7 +9,7 @@
 //     resource: 'b' | 't' | 'u', register, DXGI format, element bytes, texture dimensions or 0, three extents, data
 //     reply:    status, messages, DXBC listing, FXC's microseconds, list of each resource's final data
 //
-// A request with no resources is only compiled.
+// A request with no resources is only compiled. If its first group count is 1, the reply's list holds the bytecode.
 #include <windows.h>
 
 #include <d3d12.h>
@@ -303,6 +303,10 @@ void serve_one(pD3DCompile compile, pD3DDisassemble disassemble) {
     write_blob(messages);
     write_blob(text_of(listing));
     write_word(uint32_t(elapsed.count()));
+    if (status == Done && resources.empty() && groups[0] == 1) {
+        write_word(1);
+        return write_blob({static_cast<const char *>(code->GetBufferPointer()), code->GetBufferSize()});
+    }
     write_word(uint32_t(resources.size()));
     for (const Resource &resource : resources) write_blob(resource.data);
 }

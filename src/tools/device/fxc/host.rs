@@ -9,6 +9,8 @@ use crate::tools::device::launch::three_extents;
 use crate::tools::device::{Error, Format, Launch, Register, Result, Shader, View};
 
 const GREETING: &[u8] = b"sylvite-fxc-host 1\n";
+/// The group counts of a request that has no resources.
+const ASKS_FOR_BYTECODE: [u32; 3] = [1, 0, 0];
 
 pub struct Host {
     process: Child,
@@ -69,11 +71,14 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// The final bytes of each resource or, with no launch, the bytecode.
     pub fn into_result(mut self, launch: Option<&Launch>) -> Result<Vec<Vec<u8>>> {
         match self.status {
             0 => {
                 // The last one is `b0`.
-                self.resources.truncate(launch.map_or(0, |launch| launch.resources.len()));
+                if let Some(launch) = launch {
+                    self.resources.truncate(launch.resources.len());
+                }
                 Ok(self.resources)
             }
             1 => Err(Error::Refused { tool: TOOL, messages: self.messages }),
@@ -91,7 +96,7 @@ pub fn request(shader: &Shader, launch: Option<&Launch>) -> Result<Vec<u8>> {
     }
     let (groups, bindings) = match launch {
         Some(launch) => (launch.groups, launch.checked_bindings()?),
-        None => ([0; 3], Vec::new()),
+        None => (ASKS_FOR_BYTECODE, Vec::new()),
     };
     message.words(groups).words([bindings.len() as u32]);
     for (register, view, bytes) in bindings {

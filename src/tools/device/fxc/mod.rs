@@ -4,7 +4,10 @@
 //! stays alive between shaders, which matters under Wine, and can also run them on Direct3D 12.
 
 mod host;
+#[cfg(all(windows, feature = "cli"))]
+pub mod library;
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -29,9 +32,13 @@ impl Fxc {
     pub fn find(explicit: Option<&Path>) -> Result<Self> {
         let named = explicit.map(Path::to_owned).or_else(|| env::var_os("SYLVITE_FXC").map(PathBuf::from));
         let program = named.unwrap_or_else(|| "fxc".into());
-        let host = Host::start(&program)
-            .map_err(|why| Error::Missing(format!("cannot run {} as FXC: {why}. {HOW_TO_GET}", program.display())))?;
+        let host = Host::start(&program).map_err(|why| Self::missing(&program, why))?;
         Ok(Self { program, idle_hosts: host.map(|host| Mutex::new(vec![host])) })
+    }
+
+    /// The error for a program or library that cannot be used.
+    pub fn missing(path: &Path, why: impl Display) -> Error {
+        Error::Missing(format!("cannot run {} as FXC: {why}. {HOW_TO_GET}", path.display()))
     }
 
     /// Whether [`Fxc::run`] works with this program.
@@ -41,10 +48,16 @@ impl Fxc {
 
     /// Compiles as Halide's runtime does. A shader with errors gives [`Error::Refused`].
     pub fn compile(&self, shader: &Shader) -> Result<()> {
-        if self.can_run() {
-            return self.ask_host(shader, None).map(drop);
+        self.dxbc(shader).map(drop)
+    }
+
+    /// The same, and gives the bytecode.
+    pub fn dxbc(&self, shader: &Shader) -> Result<Vec<u8>> {
+        if !self.can_run() {
+            return run_program(&self.program, shader).map_err(|error| Error::failed(TOOL, error))?;
         }
-        run_program(&self.program, shader).map_err(|error| Error::failed(TOOL, error))?
+        let bytecode = self.ask_host(shader, None)?.pop();
+        bytecode.ok_or_else(|| Error::failed(TOOL, "its host is of an earlier release; build it again"))
     }
 
     /// Compiles the shader, runs it on Direct3D 12 and returns the final bytes of each resource.
@@ -83,20 +96,20 @@ impl Fxc {
 }
 
 /// The outer result is whether the program ran; the inner one is what it made of the shader.
-fn run_program(program: &Path, shader: &Shader) -> io::Result<Result<()>> {
+fn run_program(program: &Path, shader: &Shader) -> io::Result<Result<Vec<u8>>> {
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("kernel.hlsl"), shader.source)?;
     // FXC takes a leading slash for an option, so its files are named from inside their folder.
     let program = if program.components().count() > 1 { std::path::absolute(program)? } else { program.to_owned() };
     let mut command = Command::new(program);
-    command.current_dir(&folder).args(["/nologo", "/T", "cs_5_1", "/E", shader.entry, "/Fc", "kernel.asm"]);
+    command.current_dir(&folder).args(["/nologo", "/T", "cs_5_1", "/E", shader.entry, "/Fo", "kernel.dxbc"]);
     for (name, value) in &shader.defines {
         command.arg("/D").arg(format!("{name}={value}"));
     }
     let output = command.arg("kernel.hlsl").output()?;
     let messages = printed(&output);
     Ok(if output.status.success() {
-        Ok(())
+        Ok(fs::read(folder.path().join("kernel.dxbc"))?)
     } else if messages.contains("error X") {
         Err(Error::Refused { tool: TOOL, messages })
     } else {
