@@ -118,7 +118,8 @@ fn check_registers(lowered: &Kernel) -> Result<()> {
             let message = format!(
                 "`{name}` brings private arrays to {words} words, and FXC has {MAX_PRIVATE_ELEMENTS} registers"
             );
-            let help = "run `spill-arrays`, which under Halide needs the header of this release, or store the Func in MemoryType::Heap";
+            let help = "store the Func in MemoryType::Heap, or let `spill-arrays` run; from Python that needs \
+                        `--bindings native` or `--precompile`, and from C++ the header of this release";
             return Err(Error::new(message).with_help(help).at(memory.span));
         }
     }

@@ -417,6 +417,8 @@ _LlvmGenerator = _record(
     processor=c_int32,
     features=c_uint64,
 )
+_Buffer = _record(virtual_table=Address, contents=Address)
+_BufferContents = _record(references=c_int32, name=String)
 _X86_64_WINDOWS = [2, 1, 64]
 _JIT_FEATURE = 1 << 0
 
@@ -426,7 +428,7 @@ def link(halide: ModuleType, source_name: bytes, for_objects: bytes, for_jit: by
     library = _Library(halide)
 
     def before_compile_buffer(this: int, buffer: int) -> int:
-        contents = _record(references=c_int32, name=String).from_address(Child.from_address(buffer).address)
+        contents = _BufferContents.from_address(_Buffer.from_address(buffer).contents)
         if not contents.name.read().startswith(source_name):
             return 0
         generator = _LlvmGenerator.from_address(this)

@@ -67,6 +67,16 @@ class Enabled(unittest.TestCase):
         hl.Pipeline(tiled(source[x] + 1)).compile_to_static_library(prefix, [source], "shipped", TARGET)
         self.assertIn(BANNER.encode(), Path(prefix + ".lib").read_bytes())
 
+    def test_the_launcher_is_linked_into_an_object_for_windows_only(self) -> None:
+        sylvite.enable(bindings="native")
+        output = self.folder / "shipped.ll"
+        tiled(source[x] + 1).compile_to_llvm_assembly(str(output), [source], "shipped", TARGET)
+        self.assertNotRegex(output.read_text(), "declare .*@halide_error_sylvite|@halide_d3d12compute_run")
+        self.assertIn("--bindings native", output.read_text())
+        for_linux = hl.Target("x86-64-linux-d3d12compute-no_runtime")
+        with self.assertRaisesRegex(hl.HalideError, "launcher is for x86-64-windows"):
+            tiled(source[x] + 1).compile_to_llvm_assembly(str(output), [source], "shipped", for_linux)
+
     def test_options_reach_the_banner(self) -> None:
         saved = self.folder / "é"
         sylvite.enable("--zero-init", "never", O=1, may_alias=True, save_ir=saved, tune={"rounds": 2})
@@ -123,7 +133,7 @@ class Enabled(unittest.TestCase):
         row.compute_at(output, xi).store_in(hl.MemoryType.Stack)
         message = self.refusal(output)
         self.assertIn("Func `row`", message)
-        self.assertIn("MemoryType.Heap", message)
+        self.assertRegex(message, "MemoryType.Heap.*--bindings native")
 
     def test_warnings_are_pythons(self) -> None:
         checked = hl.require(source[x] > 0, source[x], x + 1)

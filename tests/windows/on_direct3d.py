@@ -71,6 +71,29 @@ class Jit(unittest.TestCase):
             with self.subTest(app):
                 self.assert_matches_cpu(f"apps.{app}")
 
+    def test_the_launcher(self) -> None:
+        sylvite.enable(precompile=True)
+        self.assert_matches_cpu("apps.box_blur", b"with -O2 --precompile\n")
+        sylvite.enable(bindings="native")
+        self.assert_matches_cpu("apps.equalize", b"with -O2 --bindings native\n")
+        sylvite.enable()
+        self.assert_matches_cpu("apps.tile_wrap")
+
+    def test_the_launcher_lifts_what_halides_launch_path_cannot_do(self) -> None:
+        """That is a 64-bit scalar, and an array that needs a scratch buffer."""
+        sylvite.enable(bindings="native", precompile=True)
+        x, y, xi, r = hl.Var("x"), hl.Var("y"), hl.Var("xi"), hl.RDom([(1, 4999)])
+        offset = hl.Param(hl.Int(64), "offset", 3 << 40)
+        row, output = hl.Func("row"), hl.Func("output")
+        row[x, y] = y
+        row[r, y] += row[r - 1, y]
+        output[x] = row[x * x % 5000, x] + hl.i32((offset + x) >> 40)
+        output.gpu_tile(x, xi, 8)
+        row.bound(x, 0, 5000).compute_at(output, xi).store_in(hl.MemoryType.Stack)
+        result = output.realize([16], GPU)
+        result.copy_to_host()
+        self.assertEqual(np.asarray(result).tolist(), [i * (i * i + 1) + 3 for i in range(16)])
+
 
 class Commands(unittest.TestCase):
     def setUp(self) -> None:

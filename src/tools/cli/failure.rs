@@ -115,6 +115,9 @@ fn render(level: Level, error: &Error, source: Option<&Source>) -> Failure {
             Some(snippet) => group.element(snippet),
             None => group.element(Origin::path(&source.name)),
         };
+        if let Some(note) = schedule_terms::note(error, &source.text) {
+            group = group.element(Level::NOTE.message(note));
+        }
     }
     if let Some(help) = &error.help {
         group = group.element(Level::HELP.message(help));

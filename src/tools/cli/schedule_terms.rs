@@ -39,6 +39,12 @@ pub fn describe(error: &Error, is_error: bool, pipeline: &str, kernels: &str) ->
     text
 }
 
+/// What in the schedule an error is about, if it is in a kernel of a statement that the user has saved.
+pub fn note(error: &Error, statement: &str) -> Option<String> {
+    let origin = origin_of(statement, error.span)?;
+    Some(format!("this is Func `{}`, from {}", origin.func, origin.directive))
+}
+
 /// The line on which a span starts, and a line of carets that mark the span.
 fn excerpt(kernels: &str, span: Range<usize>) -> Option<(String, String)> {
     let (earlier, rest) = kernels.split_at_checked(span.start)?;
