@@ -181,6 +181,21 @@ class WaysIn(unittest.TestCase):
         self.assertTrue(any((self.work / 'saved "by" header').glob("*.syl")))
         self.assertIn("Put Sylvite on PATH", self.call(*ways["header"][:-1], "sylvite=./missing", status=255))
 
+    def test_the_header_links_the_launcher(self) -> None:
+        os.link(HOME / "d3dcompiler_47.dll", self.work / "d3dcompiler_47.dll")
+        native = self.work / "native"
+        native.write_text(f'#!/bin/sh\nexec "{SYLVITE}" "$@" --bindings native\n')
+        native.chmod(0o755)
+        for version in VENVS:
+            with self.subTest(version):
+                command = self.ways_to_generate(version, "tally", "object,h,stmt")["header"]
+                self.call(*command[:-1], f"sylvite={native}")
+                self.assertIn("halide_error_sylvite_run", (self.work / "tally.stmt").read_text())
+                link = ["-static", "-Wl,--defsym,__chkstk=___chkstk_ms", "tally.obj", "-o", "main.exe"]
+                self.call(MINGW, "-std=c++17", "-I.", f"-I{root(version) / 'include'}", HERE / "main.cpp", *link)
+                run = f"cd {self.work.name} && xvfb-run -a timeout 120 wine main.exe"
+                self.assertIn("correct", self.call(HERE.parent / "yardstick/in-wine", run))
+
 
 if __name__ == "__main__":
     unittest.main()
