@@ -79,7 +79,7 @@ const CASES: &[Case] = &[
     Case {
         kernel: "kernel k(out: buffer<i32>) {
             for y in threads.y(?)  for x in threads.x(?)
-            shared flag: i32[2]
+            shared flag: i32[1]
             let value = out[100] + 5
             flag[x / 8] = value
             barrier(shared)

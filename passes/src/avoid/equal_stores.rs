@@ -3,7 +3,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 use sylvite_ir::{
-    Axis, Const, Kernel, Node, Region, Result, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap, eval,
+    Axis, Const, Kernel, Memory, Node, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value, ValueMap, eval,
 };
 
 use crate::analysis::{Access, accesses};
@@ -16,7 +16,7 @@ pass! {
     /// They may, if they store the same value. But FXC refuses the store as a race (X3694, X3695) whenever it cannot see
     /// that the value is the same, as it cannot for anything loaded. So a zero is added to the index that FXC takes for
     /// different in each thread, and that the driver removes again. Every thread still stores, so none needs a barrier to
-    /// read the element back.
+    /// read the element back. A shared array of one element gets a second, without which FXC ignores the index.
     ///
     /// ```text
     /// for x in threads.x(8)
@@ -26,7 +26,7 @@ pass! {
     /// ```text
     /// out[x / 8 + (x + !x + 1)] = src[0]
     /// ```
-    pub struct EqualStores = "equal-stores", run, after: [Vectors, Predicates]
+    pub struct EqualStores = "equal-stores", run, after: [Vectors, Predicates, SharedLayout]
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
@@ -42,6 +42,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     context.count("stores hidden", hiding.stores.len() as u64);
     hiding.apply(kernel).map(Some)
+}
+
+/// Whether a memory is a shared array that FXC takes every index into for zero.
+fn has_one_element(memory: &Memory) -> bool {
+    memory.space == Space::Shared && matches!(memory.size, Size::Fixed(0 | 1))
 }
 
 /// Sets of axes, in each of which two threads must differ for a store to be safe in every launch.
@@ -95,7 +100,8 @@ fn collect_stores(kernel: &Kernel, region: &Region, conditions: &mut Vec<Value>,
         match &kernel[id] {
             Stmt::Store { place, .. } if kernel[place.memory].space != Space::Private => {
                 let innermost_conditions = conditions.iter().rev().take(CONDITIONS_TRIED);
-                let deciding_values = place.coordinates.iter().chain(innermost_conditions).copied().collect();
+                let coordinates = if has_one_element(&kernel[place.memory]) { &[][..] } else { &place.coordinates };
+                let deciding_values = coordinates.iter().chain(innermost_conditions).copied().collect();
                 suspects.push(Suspect { store: id, deciding_values });
             }
             Stmt::If { condition, then, otherwise, .. } => {
@@ -218,6 +224,9 @@ impl StmtRewrite for Hiding {
             return self.copy(rewriter, id);
         };
         let builder = rewriter.new;
+        if has_one_element(&rewriter.old[place.memory]) {
+            builder.edit_memory(place.memory, |memory| memory.size = Size::Fixed(2));
+        }
         let mut sum_of_ids = builder.int(Scalar::I32, 0);
         for axis in Axis::ALL {
             if rewriter.old.grid.group_extent(axis) != Some(1) {

@@ -19,7 +19,7 @@ pub struct Chunk<'b> {
     /// What that is in the chunk's first iteration.
     pub first_index: Expr<'b>,
     /// The new variable that counts the chunk's iterations from zero.
-    pub step: Expr<'b>,
+    pub index_in_chunk: Expr<'b>,
 }
 
 /// The copy of one tile.
@@ -114,7 +114,8 @@ impl<'b> Fill<'_, 'b> {
         origin
     }
 
-    /// What a part of the index is at some coordinates, given what it is at the first entry of the first chunk.
+    /// What a part of the index is at some coordinates, given what it is at the tile's first entry. For a chunk,
+    /// that is the tile as it would be at loop index 0.
     fn advance(&self, wanted: Part, first: Expr<'b>, coordinates: &[Expr<'b>]) -> Expr<'b> {
         let mut strides = Vec::new();
         for (axis, dimension) in self.tile.dimensions.iter().enumerate() {
@@ -138,7 +139,7 @@ impl<'b> Fill<'_, 'b> {
         sum
     }
 
-    /// A form that has no counters, in the new kernel.
+    /// A form that stays fixed while the tile is in use, in the new kernel.
     fn build(&self, form: &Affine) -> Expr<'b> {
         form.build_onto(self.zero(), |factor| self.rewriter.value(factor))
     }
@@ -150,7 +151,7 @@ impl<'b> Fill<'_, 'b> {
             return known;
         }
         let old = self.rewriter.old;
-        let has_counters = self.finder.counters(value).is_some_and(|counters| !counters.is_empty());
+        let has_counters = self.finder.ids_and_indices(value).is_some_and(|counters| !counters.is_empty());
         let new = match old.op(value) {
             Some((op, operands)) if has_counters => {
                 let operands: Vec<Expr> =

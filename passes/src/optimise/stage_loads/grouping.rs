@@ -1,8 +1,9 @@
 //! Step 4: which loads share a tile.
 //!
-//! The taps of a stencil share one, because their indices differ by whole strides. The red, green and blue planes of an
-//! image do not, since no counter steps from one to the next. But their tiles have the same shape, so they become the
-//! *layers* of one tile, which one piece of code fills.
+//! The taps `src[x - 1]` and `src[x + stride]` share one, because their indices differ by whole strides. Taps with
+//! different nonlinear parts, such as `clamp(x - 1)` and `clamp(x)`, do not. Nor do the planes of an image whose distance
+//! is known only at launch, since no counter steps from one to the next and so that stride is never found. But their
+//! tiles have the same shape, so they become the *layers* of one tile, which one piece of code fills.
 
 use std::hash::Hash;
 

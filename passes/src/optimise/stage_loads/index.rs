@@ -22,7 +22,8 @@ pub struct Argument {
 pub struct SplitIndex<'l> {
     pub load: &'l CertainLoad,
     pub linear: Linear,
-    /// The terms that are not linear in their counters, and all other terms in the same counters.
+    /// The terms that are not linear in their counters, and all other terms in the same counters. Split between the two
+    /// parts, `x + clamp(x)` would run along a diagonal and fill no box.
     pub nonlinear: Affine,
     /// The nonlinear part depends on the counters through these alone.
     pub arguments: Vec<Argument>,
@@ -54,7 +55,7 @@ impl Splitter<'_> {
     fn counters_in(&self, values: &[Value]) -> Counters {
         let mut counters = Counters::new();
         for &value in values {
-            counters.extend_from_slice(self.finder.counters(value).unwrap_or_default());
+            counters.extend_from_slice(self.finder.ids_and_indices(value).unwrap_or_default());
         }
         counters.retain(|counter| self.load.ranges.iter().any(|range| range.counter == *counter));
         counters
@@ -64,6 +65,7 @@ impl Splitter<'_> {
         let mut nonlinear_counters = FxHashSet::default();
         for term in form.terms() {
             let counters = self.counters_in(&term.factors);
+            // Exactly one counter, once, and as a factor of its own.
             let is_linear = matches!(counters[..], [only] if term.factors.contains(&only));
             if !is_linear {
                 nonlinear_counters.extend(counters);

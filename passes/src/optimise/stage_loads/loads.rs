@@ -94,8 +94,9 @@ impl<'k> LoadFinder<'k> {
         })
     }
 
-    /// The counters that a value is computed from. `None` if a fill could not compute it.
-    pub fn counters(&self, value: Value) -> Option<&[Value]> {
+    /// The thread ids and loop indices that a value is computed from, whether or not they are counters of some tile.
+    /// `None` if a fill could not compute the value.
+    pub fn ids_and_indices(&self, value: Value) -> Option<&[Value]> {
         self.formulas[value].as_ref().map(|formula| &formula.counters[..])
     }
 
@@ -123,7 +124,7 @@ impl<'k> LoadFinder<'k> {
         let (region, inner_domain) = match &self.kernel[id] {
             Stmt::Load { place, atomic: false, .. } if self.can_stage(place.memory) => {
                 let (buffer, index) = (place.memory, place.index());
-                let Some(counters) = self.counters(index) else { return };
+                let Some(counters) = self.ids_and_indices(index) else { return };
                 let ranges = domain.ranges.iter().copied().filter(|range| counters.contains(&range.counter)).collect();
                 let executions = domain.executions;
                 return loads.push(CertainLoad { stmt: id, outermost_stmt, buffer, index, ranges, executions });
@@ -153,7 +154,7 @@ impl<'k> LoadFinder<'k> {
     }
 
     /// The domain in the first arm of a branch, if its condition holds for exactly a box of thread ids. Halide leaves out
-    /// the threads that a small stage does not need with tests such as `x < 12 && y < 3`.
+    /// the threads that a small Func does not need with tests such as `x < 12 && y < 3`.
     fn threads_that_pass(
         &self,
         branch: StmtId,
@@ -162,7 +163,7 @@ impl<'k> LoadFinder<'k> {
         domain: &IterationDomain,
     ) -> Option<IterationDomain> {
         let is_thread_id = |counter: Value| matches!(self.kernel[counter], Node::ThreadId(_));
-        if !self.counters(condition)?.iter().any(|&counter| is_thread_id(counter)) {
+        if !self.ids_and_indices(condition)?.iter().any(|&counter| is_thread_id(counter)) {
             return None;
         }
         let mut in_arm = self.facts.at(*then.stmts.first()?);

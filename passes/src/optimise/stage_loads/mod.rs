@@ -2,11 +2,17 @@
 //!
 //! # Terms
 //!
-//! - A *counter* is a thread id or the index of a loop with constant bounds. A block runs through all its values.
+//! - A *counter* is a variable that the block runs through every value of while one copy is in use: a thread id, the
+//!   index of a loop with constant bounds, or the index of a loop within one chunk of it. The indices of loops further
+//!   out stay fixed meanwhile, like the scalar arguments.
 //! - The *footprint* of some loads is the set of elements that they read as their counters run.
 //! - A *tile* is a footprint that is a full box, of any number of dimensions, and its copy in shared memory.
 //! - To *fill* a tile is to copy it there. The threads share out its entries, and then meet at a barrier.
 //! - A *stage* is the tiles that are filled together, behind one barrier.
+//! - A *stride* is the distance in the buffer from one row or plane to the next, and an *axis* is the direction of one.
+//!   A *step* is what something grows by when a counter grows by one.
+//! - A tile has *dimensions*: none for an axis along which no load moves, and several for one that holds a box of its
+//!   own. A *pitch* is the distance in shared memory between neighbours along a dimension.
 //!
 //! # The algorithm
 //!
@@ -16,10 +22,10 @@
 //!    clamp.
 //! 3. [`basis`] finds the buffer's strides among the steps, so that a flat index becomes a point with a coordinate for
 //!    each stride. [`subscripts`] holds that point, and how it moves with each counter.
-//! 4. [`grouping`] puts together the loads whose indices differ by whole strides. [`tile`] works out each group's
-//!    [`footprint`], and keeps it only if it is a full box. A gap might lie outside the buffer, whose size is unknown.
-//! 5. [`plan`] chooses the tiles that save the most loads for their size, and where to fill them. If a loop reads more
-//!    than fits, it is cut into *chunks* of iterations, with a fill for each. [`banks`] pads the tiles' rows.
+//! 4. [`grouping`] puts together the loads that have the same nonlinear part, and whose linear parts differ by constant
+//!    multiples of the strides, 1 included. [`tile`] works out each group's [`footprint`], and keeps it only if it is a
+//!    full box. An element that no load reads, such as a corner of a cross-shaped stencil, might lie outside the buffer.
+//! 5. [`plan`] chooses the tiles that save the most loads for their size, and where to fill them. [`banks`] pads them.
 //! 6. This file rewrites the kernel: [`fill`] builds the copy, and each load goes to its tile.
 //!
 //! # An example
@@ -33,7 +39,8 @@
 //! 1. The counters are `x`, `y` and `i`. The block makes 16 × 4 × 9 = 576 loads.
 //! 2. The linear part has the base `top * stride`, and a step of `stride` for `y`. The nonlinear part is the clamp. It
 //!    depends on the counters only through its *argument*, `left + x + i`, which is linear again.
-//! 3. The strides are `stride` and 1. With the argument as one more coordinate, the load is at column `x + i` of row `y`.
+//! 3. The axes are `stride`, 1 and the argument, and on those the load is at `(y, 0, x + i)`. Nothing moves along the
+//!    second, so the tile has rows `y` and columns `x + i`. `top` and `left` go into its origin.
 //! 4. The columns run from 0 to 23 and the rows from 0 to 3, with no gap, so the tile has 24 × 4 = 96 entries.
 //! 5. Each thread fills 2 entries in place of making 9 loads, which saves 7.
 //! 6. The result, leaving out the padding, is:
@@ -49,6 +56,25 @@
 //!
 //! The fill evaluates the load's own formula at each entry's coordinates. So it needs to know nothing about the clamp,
 //! and it is exact however the arithmetic wraps.
+//!
+//! # Chunks
+//!
+//! A load in a loop may get no tile from the region around the loop, because the trip count is unknown or the tile would
+//! be too large. Then the loop is cut into *chunks* of, say, 16 iterations, with a fill for each:
+//!
+//! ```text
+//! for chunk in range(0, n / 16) {
+//!   barrier(shared)    // others may still be reading the last chunk's tile
+//!   fill the tile for the iterations from chunk * 16
+//!   barrier(shared)
+//!   for index_in_chunk in range(0, 16) { the body, reading the tile }
+//! }
+//! for i in range(n / 16 * 16, n) { the body, loading as it did }
+//! ```
+//!
+//! The tile is worked out once, for the indices 0 to 15, whether or not the loop runs those. All its loads must move alike
+//! with the index, so every chunk's footprint is that box, shifted. A last chunk that is not whole would read less than
+//! its box, which is why those iterations are left as they were.
 
 mod banks;
 mod basis;
@@ -104,6 +130,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     let mut stages: FxHashMap<StmtId, Vec<Stage>> = FxHashMap::default();
     for stage in plan_stages(&finder, free_words) {
+        // Scripts that read `--stats` know tiles by this name.
         context.count("tables", stage.tiles.len() as u64);
         stages.entry(stage.stmt).or_default().push(stage);
     }
@@ -161,7 +188,7 @@ impl StmtRewrite for Staging<'_> {
 fn load_from_tile<'b>(rewriter: &Rewriter<'b>, staged: &StagedLoad) -> Expr<'b> {
     let builder = rewriter.new;
     let new_counter = |counter| match staged.chunk_counter {
-        Some((loop_index, step)) if counter == loop_index => builder.expr(step),
+        Some((loop_index, index_in_chunk)) if counter == loop_index => builder.expr(index_in_chunk),
         _ => rewriter.value(counter),
     };
     let index = staged.index.build_onto(builder.int(Scalar::I32, 0), new_counter);
@@ -173,7 +200,7 @@ impl Staging<'_> {
     /// Allocates and fills the tiles of a stage, and sends its loads to them.
     fn fill_stage<'b>(&mut self, rewriter: &Rewriter<'b>, stage: &Stage, chunk: Option<Chunk<'b>>) {
         let builder = rewriter.new;
-        let chunk_counter = chunk.map(|chunk| (chunk.loop_index, chunk.step.value()));
+        let chunk_counter = chunk.map(|chunk| (chunk.loop_index, chunk.index_in_chunk.value()));
         let mut fills = Vec::new();
         for (tile, layout) in &stage.tiles {
             let buffer = &rewriter.old[tile.buffer];
@@ -211,13 +238,13 @@ impl Staging<'_> {
         let chunk_count = (trip_count / chunk_length).cast(Scalar::I32);
 
         let chunk_number = builder.var(Scalar::I32).named("chunk");
-        let step = builder.var(Scalar::I32).named("step");
+        let index_in_chunk = builder.var(Scalar::I32).named("step");
         let initial = rewriter.values(&for_loop.initial);
         let after_chunks = build_loop(chunk_number, zero, chunk_count, &initial, |carried| {
             let first_index = start + chunk_number * chunk_length;
-            self.fill_stage(rewriter, stage, Some(Chunk { loop_index: for_loop.index, first_index, step }));
-            build_loop(step, zero, start.like(chunk_length), carried, |carried| {
-                self.iteration(rewriter, for_loop, first_index + step, carried)
+            self.fill_stage(rewriter, stage, Some(Chunk { loop_index: for_loop.index, first_index, index_in_chunk }));
+            build_loop(index_in_chunk, zero, start.like(chunk_length), carried, |carried| {
+                self.iteration(rewriter, for_loop, first_index + index_in_chunk, carried)
             })
         });
 

@@ -112,7 +112,7 @@ impl Planner<'_> {
         if self.loads_saved(&chosen) >= min_saving.into() { chosen } else { Vec::new() }
     }
 
-    /// For a loop that reads too much for one fill, the tiles and the chunk length that save the most.
+    /// For the loads of a loop that no outer tile serves, the tiles and the chunk length that save the most.
     fn best_chunks(&self, for_loop: &Loop) -> Option<(Vec<Tile>, u32)> {
         let tuning = self.finder.tuning;
         let trip_count = self.finder.range_of(for_loop).map(|range| range.count);
@@ -128,8 +128,8 @@ impl Planner<'_> {
                 continue;
             }
             let chunk_length = largest_divisor_near(max_length, trip_count);
-            let first_chunk = CounterRange { counter: for_loop.index, start: 0, count: chunk_length };
-            let tiles = self.best_tiles(&for_loop.body, Some(first_chunk));
+            let chunk_at_zero = CounterRange { counter: for_loop.index, start: 0, count: chunk_length };
+            let tiles = self.best_tiles(&for_loop.body, Some(chunk_at_zero));
             let chunk_count = assumed_trip_count / chunk_length;
             let loads_saved = self.loads_saved(&tiles).saturating_mul(chunk_count.into());
             if loads_saved > most_saved {
@@ -215,7 +215,7 @@ fn boundary_conditions(finder: &LoadFinder) -> ValueMap<bool> {
     let kernel = finder.kernel;
     kernel.derive(|value, known: &ValueMap<bool>| {
         let Some((op, operands)) = kernel.op(value) else { return false };
-        let varies = finder.counters(value).is_some_and(|counters| !counters.is_empty());
+        let varies = finder.ids_and_indices(value).is_some_and(|counters| !counters.is_empty());
         let is_boundary_condition = varies && matches!(op, Op::Min | Op::Max | Op::Mod | Op::Select);
         is_boundary_condition || operands.iter().any(|&operand| known[operand])
     })

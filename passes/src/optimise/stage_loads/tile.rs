@@ -45,7 +45,7 @@ pub struct Tile {
     pub buffer: MemoryId,
     /// Finest first.
     pub dimensions: Vec<Dimension>,
-    /// The linear part at the first entry. A tile of several layers has one for each.
+    /// The linear part at the first entry. There is one, unless the last dimension is `NextOrigin`.
     pub origins: Vec<Affine>,
     pub nonlinear: Affine,
     /// Each argument of the nonlinear part, and what it is at the first entry.
@@ -73,7 +73,8 @@ impl Tile {
         let mut tile = Tile::without_dimensions(indices, &in_basis, basis);
 
         // Neighbouring threads should fill neighbouring elements, so the unit stride comes first and the long strides
-        // last. Of those, the threads' own are outermost, where padding costs least.
+        // last. The basis has those in the order of their counters, thread ids first. Reversing it puts the threads'
+        // strides outermost, where padding costs least.
         let strides = basis.strides();
         let unit_axis = basis.unit_axis();
         let mut axes = vec![(unit_axis, Part::Linear, &strides[unit_axis])];

@@ -101,8 +101,9 @@ impl<'b> Generator<'b> {
     /// A value that every thread stores to an allocation and then loads again.
     fn through_memory(&self, space: Space) -> Expr<'b> {
         let (b, dice) = (self.b, self.dice);
-        let cell = b.add_memory(Memory::new("cell", space, Scalar::I32, Size::Fixed(2)));
-        let place = Place::new(cell, dice.pick(&[self.trips.like(0), self.trips & 1]));
+        let length = dice.pick(&[1, 2]);
+        let cell = b.add_memory(Memory::new("cell", space, Scalar::I32, Size::Fixed(length)));
+        let place = Place::new(cell, dice.pick(&[self.trips.like(0), self.trips & (length - 1)]));
         let looks_varying = self.trips + self.rank.value / self.block_size;
         b.barrier(SHARED_FENCE);
         b.store(place.clone(), dice.pick(&[self.loaded_by_all(), looks_varying]));
