@@ -3,7 +3,8 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 use sylvite_ir::{
-    Axis, Const, Kernel, Memory, Node, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value, ValueMap, eval,
+    Axis, Const, Kernel, Memory, Node, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value, ValueMap,
+    eval,
 };
 
 use crate::analysis::{Access, accesses};

@@ -100,6 +100,7 @@ impl Rewrite for Selection {
             return bind_previous(rewriter, stmt, current);
         }
         let instruction = match *stmt {
+            Stmt::Update { old, ref body, .. } if body.yields[0] == old => return,
             Stmt::Update { ref body, .. } if !self.depends_on_old[body.yields[0]] => {
                 b.exchange(place, rewriter.value(body.yields[0]));
                 return;

@@ -1,5 +1,5 @@
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sylvite_ir::Scalar::{F64, I32, U32, U64};
 use sylvite_ir::{
@@ -51,7 +51,22 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
     for (id, kind) in atomic_kinds(kernel, context.options(), |ty| ty.bits() == 64) {
         protocols.insert(id, choose_protocol(kernel, id, kind, context.options())?);
     }
-    kernel.rewrite(&Lowering { protocols, lock: OnceCell::new() })
+    let taken_by_loads = memories_taken_by_loads(kernel, &protocols);
+    kernel.rewrite(&Lowering { protocols, taken_by_loads, lock: OnceCell::new() })
+}
+
+/// The memories on which an atomic load takes the element away for a while. It is no write, so other threads may
+/// load the element meanwhile, or store what it already holds. They have to wait their turn too.
+fn memories_taken_by_loads(kernel: &Kernel, protocols: &BTreeMap<MemoryId, Protocol>) -> BTreeSet<MemoryId> {
+    let mut memories = BTreeSet::new();
+    for (_, stmt) in kernel.stmts() {
+        if let Stmt::Load { place, atomic: true, .. } = stmt
+            && matches!(protocols.get(&place.memory), Some(Protocol::Lock | Protocol::Token))
+        {
+            memories.insert(place.memory);
+        }
+    }
+    memories
 }
 
 /// How the threads share the elements of a memory. All of its 64-bit atomics must follow the same one.
@@ -96,6 +111,7 @@ fn is_overwritten_with_one_value(kernel: &Kernel, id: MemoryId) -> bool {
 
 struct Lowering {
     protocols: BTreeMap<MemoryId, Protocol>,
+    taken_by_loads: BTreeSet<MemoryId>,
     /// A shared word that is [`LOCKED`] while some thread is inside a critical section.
     lock: OnceCell<MemoryId>,
 }
@@ -117,18 +133,19 @@ impl Rewrite for Lowering {
         let Some(&protocol) = self.protocols.get(&place.memory).filter(|_| ty.bits() == 64) else {
             return rewriter.copy(id);
         };
+        let all_take_turns = self.taken_by_loads.contains(&place.memory);
         let (memory, place) = (&old[place.memory], rewriter.place(place));
         if protocol == Protocol::Instructions && memory.space == Space::Shared {
             return access_whole(rewriter, stmt, place, ty);
         }
         let [low, high] = words_of(b, &place, memory, protocol);
         match (stmt, protocol) {
-            (&Stmt::Store { value, .. }, _) => {
+            (&Stmt::Store { value, .. }, _) if !all_take_turns => {
                 let [low_bits, high_bits] = bits::words(rewriter.value(value));
                 b.store(low, low_bits);
                 b.store(high, high_bits);
             }
-            (&Stmt::Load { result, atomic: false, .. }, _) => {
+            (&Stmt::Load { result, atomic: false, .. }, _) if !all_take_turns => {
                 rewriter.bind(result, bits::join(&[b.load(low, U32), b.load(high, U32)], ty));
             }
             (_, Protocol::Instructions) => access_whole(rewriter, stmt, low, ty),

@@ -18,15 +18,6 @@ pub(super) enum Overlap {
     Undecided,
 }
 
-/// What to make of a loaded value that is clamped between constants.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ClampedLoads {
-    Distinct,
-    /// When one Func's value is an index into another, Halide clamps it to the bounds that it has proved of the value.
-    /// It does so where the index is read, but not where it is written.
-    EqualToTheLoad,
-}
-
 /// What decides a value, in terms of leaders.
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
@@ -46,7 +37,7 @@ pub(super) struct ValueNumbering<'k> {
 
 impl<'k> ValueNumbering<'k> {
     /// Numbers a kernel that has no vectors.
-    pub fn of(kernel: &'k Kernel, clamped_loads: ClampedLoads) -> Self {
+    pub fn of(kernel: &'k Kernel) -> Self {
         let mut numbering = ValueNumbering {
             kernel,
             aliasing: Aliasing::of(kernel, &Options::default()),
@@ -64,14 +55,6 @@ impl<'k> ValueNumbering<'k> {
         }
         let mut leaders_by_key: FxHashMap<(Key, Type), Value> = FxHashMap::default();
         for value in kernel.values() {
-            if clamped_loads == ClampedLoads::EqualToTheLoad
-                && let Some((Op::Min | Op::Max, &[clamped, bound])) = kernel.op(value)
-                && kernel.constant(bound).is_some()
-                && definitions.contains_key(&without_casts(kernel, numbering.leaders[clamped]))
-            {
-                numbering.leaders[value] = numbering.leaders[clamped];
-                continue;
-            }
             let key = match definitions.get(&value) {
                 Some(&id) => numbering.key_of_result(id),
                 None => numbering.key_of_operation(value),
@@ -179,11 +162,4 @@ impl<'k> ValueNumbering<'k> {
             _ => None,
         }
     }
-}
-
-fn without_casts(kernel: &Kernel, mut value: Value) -> Value {
-    while let Some((Op::Cast, &[operand])) = kernel.op(value) {
-        value = operand;
-    }
-    value
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Error, Kernel, MemoryId, Place, Result, Scalar, Space, Span, Stmt, StmtId, Value};
+use sylvite_ir::{Error, Kernel, MemoryId, Place, Result, Space, Span, Stmt, StmtId, Value};
 use sylvite_passes::analysis::{Uniformity, UniformityInfo};
 
-use super::numbering::{ClampedLoads, Overlap, ValueNumbering};
+use super::numbering::{Overlap, ValueNumbering};
 
 /// Each address that must be compared at run time doubles the code of an update.
 const MAX_UNDECIDED_ADDRESSES: usize = 4;
@@ -45,8 +45,7 @@ pub(super) fn plan_updates<'k>(
     let mut planner = Planner {
         kernel,
         blocks,
-        numbering: ValueNumbering::of(kernel, ClampedLoads::Distinct),
-        numbering_without_clamps: ValueNumbering::of(kernel, ClampedLoads::EqualToTheLoad),
+        numbering: ValueNumbering::of(kernel),
         definitions: FxHashMap::default(),
         parents: FxHashMap::default(),
     };
@@ -90,7 +89,6 @@ struct Planner<'k, 'p> {
     kernel: &'k Kernel,
     blocks: &'p [AtomicBlock],
     numbering: ValueNumbering<'k>,
-    numbering_without_clamps: ValueNumbering<'k>,
     /// The statement that gives each variable its value.
     definitions: FxHashMap<Value, StmtId>,
     /// The statement around each nested one.
@@ -169,7 +167,7 @@ impl<'k> Planner<'k, '_> {
         if place.memory != store.place.memory || kernel.ty(value) != kernel.ty(store.value) {
             return None;
         }
-        let overlap = self.overlap(id, store);
+        let overlap = self.numbering.overlap(id, store.id);
         let counts = if self.block_of(id) == Some(store.block) {
             overlap != Overlap::Never
         } else {
@@ -177,16 +175,6 @@ impl<'k> Planner<'k, '_> {
             overlap == Overlap::Always && self.numbering.see_same_contents(id, store.id)
         };
         counts.then_some((OwnLoad { result: value, place }, overlap))
-    }
-
-    fn overlap(&self, load: StmtId, store: &AtomicStore) -> Overlap {
-        let overlap = self.numbering.overlap(load, store.id);
-        // A comparison at run time needs two kinds of atomic on one memory, which a buffer of floats cannot have on
-        // every target. There, rely on Halide's rule that an atomic update reads the element that it writes.
-        let memory = &self.kernel[store.place.memory];
-        let is_float_argument = memory.space.is_argument() && memory.element == Scalar::F32;
-        let differs_by_clamps = self.numbering_without_clamps.overlap(load, store.id) == Overlap::Always;
-        if overlap == Overlap::Undecided && is_float_argument && differs_by_clamps { Overlap::Always } else { overlap }
     }
 
     fn group_by_address(&self, groups: &mut Vec<Vec<OwnLoad<'k>>>, load: OwnLoad<'k>) {

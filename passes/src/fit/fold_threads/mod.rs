@@ -26,6 +26,8 @@ use rounds::Rounds;
 /// They get this many words, which leaves the kernel half of the registers, and this many rounds at most.
 const WORDS_FOR_ARRAYS: u64 = 2048;
 const MAX_ROUNDS_WITH_ARRAYS: u64 = 64;
+/// A block that needs rounds at every launch gets this many, even if its arrays must then leave the registers.
+const MIN_ROUNDS_IF_NEVER_FITS: u32 = 16;
 
 pass! {
     /// Runs a block of more than 1,024 threads, or more than 64 on z, on a smaller group that loops over them.
@@ -68,7 +70,14 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         Some(counts) => even_split(counts.iter().map(|&count| u64::from(count)).product()),
         None => {
             let group = largest_group(grid);
-            (group, most_rounds(kernel, &phases, group))
+            let rounds = affordable_rounds(kernel, &phases, group);
+            if grid.never_fits() {
+                (group, rounds.max(MIN_ROUNDS_IF_NEVER_FITS))
+            } else if rounds > 1 {
+                (group, rounds)
+            } else {
+                return Ok(None);
+            }
         }
     };
     context.count("phases", phases.count() as u64);
@@ -128,8 +137,8 @@ fn largest_group(grid: &Grid) -> [u32; 3] {
     group
 }
 
-/// The most rounds that a launch may need of a group.
-fn most_rounds(kernel: &Kernel, phases: &Phases, group: [u32; 3]) -> u32 {
+/// How many rounds a group has the registers for.
+fn affordable_rounds(kernel: &Kernel, phases: &Phases, group: [u32; 3]) -> u32 {
     let without_arrays = u64::from(MAX_LOGICAL_THREADS / group.iter().product::<u32>().max(1));
     let mut words_per_round = phases.kept_variables.len() as u64;
     let mut free_words = WORDS_FOR_ARRAYS;
@@ -141,7 +150,7 @@ fn most_rounds(kernel: &Kernel, phases: &Phases, group: [u32; 3]) -> u32 {
         }
     }
     match free_words.checked_div(words_per_round) {
-        Some(rounds) => rounds.clamp(1, MAX_ROUNDS_WITH_ARRAYS) as u32,
+        Some(rounds) => rounds.min(MAX_ROUNDS_WITH_ARRAYS) as u32,
         None => without_arrays as u32,
     }
 }

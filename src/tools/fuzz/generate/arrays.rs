@@ -11,6 +11,9 @@ pub const COMMON_LENGTH: u32 = 32;
 /// A slot of an array of mixed types holds the widest of them.
 const SLOT_BYTES: u32 = 8;
 
+/// A block that is folded has a copy of each private array for every round, which must stay within the IR's limits.
+const MOST_THREADS_WITH_HUGE_ARRAYS: u32 = 64;
+
 /// What threads may do to an array until the next barrier.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -141,7 +144,9 @@ impl<'b> Generator<'b> {
                 Size::Fixed(8200)
             }
             // This is more than the registers hold, and for a few threads less than shared memory does.
-            Space::Private if dice.one_in(16) => Size::Fixed(dice.pick(&[4090, 5000])),
+            Space::Private if dice.one_in(16) && self.rank.bound <= MOST_THREADS_WITH_HUGE_ARRAYS => {
+                Size::Fixed(dice.pick(&[4090, 5000]))
+            }
             Space::Shared | Space::Private => Size::Fixed(length),
             Space::Buffer if dice.one_in(6) => Size::Fixed(length),
             _ => Size::Unknown,
