@@ -34,7 +34,12 @@ fn a_statement_and_its_ir_text_compile_alike() {
 #[ignore = "slow without optimisation"]
 fn no_pass_changes_a_result() {
     for_each_file(|name, kernels| {
-        for kernel in kernels {
+        for mut kernel in kernels {
+            if name == "semantics.shared_read_before_write.stmt" {
+                // This one is undefined until its shared memory has been cleared.
+                let clearing = Registry::default().pipeline(["scalarize", "predicates", "zero-init"]).unwrap();
+                kernel = clearing.run(kernel, &mut Context::new(&Options::default()), |_| Ok(())).unwrap();
+            }
             let validator = Validator::with_input_sets(&kernel, 2);
             // With no inputs, the validator would pass anything.
             assert!(validator.input_sets() > 0, "{name}: {}", validator.caveat().unwrap());
