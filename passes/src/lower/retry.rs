@@ -4,7 +4,7 @@ use sylvite_ir::{Builder, Expr, Place, Rewriter, Scalar, Stmt};
 
 use super::bits::to_bits;
 
-/// What an access of the old kernel leaves in an element that held `current`.
+/// What an atomic statement of the old kernel leaves in an element that held `current`.
 pub fn next_value<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, current: Expr<'b>) -> Expr<'b> {
     match *stmt {
         Stmt::Atomic { op, value, .. } => current.binary(op, rewriter.value(value)),
@@ -12,7 +12,7 @@ pub fn next_value<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, current: Expr<'b>) -
             rewriter.bind(old, current);
             rewriter.value(body.yields[0])
         }
-        Stmt::Store { value, .. } | Stmt::Exchange { expected: None, value, .. } => rewriter.value(value),
+        Stmt::Exchange { expected: None, value, .. } => rewriter.value(value),
         Stmt::Exchange { expected: Some(expected), value, .. } => {
             same_bits(current, rewriter.value(expected)).select(rewriter.value(value), current)
         }

@@ -56,7 +56,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
 }
 
 /// The memories on which an atomic load takes the element away for a while. It is no write, so other threads may
-/// load the element meanwhile, or store what it already holds. They have to wait their turn too.
+/// load the element meanwhile. They have to wait their turn too.
 fn memories_taken_by_loads(kernel: &Kernel, protocols: &BTreeMap<MemoryId, Protocol>) -> BTreeSet<MemoryId> {
     let mut memories = BTreeSet::new();
     for (_, stmt) in kernel.stmts() {
@@ -133,19 +133,19 @@ impl Rewrite for Lowering {
         let Some(&protocol) = self.protocols.get(&place.memory).filter(|_| ty.bits() == 64) else {
             return rewriter.copy(id);
         };
-        let all_take_turns = self.taken_by_loads.contains(&place.memory);
+        let loads_take_turns = self.taken_by_loads.contains(&place.memory);
         let (memory, place) = (&old[place.memory], rewriter.place(place));
         if protocol == Protocol::Instructions && memory.space == Space::Shared {
             return access_whole(rewriter, stmt, place, ty);
         }
         let [low, high] = words_of(b, &place, memory, protocol);
         match (stmt, protocol) {
-            (&Stmt::Store { value, .. }, _) if !all_take_turns => {
+            (&Stmt::Store { value, .. }, _) => {
                 let [low_bits, high_bits] = bits::words(rewriter.value(value));
                 b.store(low, low_bits);
                 b.store(high, high_bits);
             }
-            (&Stmt::Load { result, atomic: false, .. }, _) if !all_take_turns => {
+            (&Stmt::Load { result, atomic: false, .. }, _) if !loads_take_turns => {
                 rewriter.bind(result, bits::join(&[b.load(low, U32), b.load(high, U32)], ty));
             }
             (_, Protocol::Instructions) => access_whole(rewriter, stmt, low, ty),
