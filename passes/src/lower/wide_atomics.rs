@@ -40,8 +40,8 @@ pass! {
     /// atomic xor(data[i * 2 + 1], u32(v >> 32))
     /// ```
     pub struct WideAtomics = "wide-atomics", run,
-    after: [Vectors, IrregularAtomics], removes: [WideAtomics, Int64Atomics], only_for: [WideAtomics, Int64Atomics],
-    introduces: [BoolArithmetic, Int8, Int16, Int64]
+    after: [Vectors, Predicates, IrregularAtomics], removes: [WideAtomics, Int64Atomics],
+    only_for: [WideAtomics, Int64Atomics], introduces: [BoolArithmetic, Int8, Int16, Int64]
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
