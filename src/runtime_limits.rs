@@ -24,6 +24,8 @@ pub fn check_signature(kernel: &Kernel, options: &Options) -> Result<()> {
     }
     for &param in &kernel.params {
         let (kind, ty, span) = match param {
+            // A host that follows the reflection binds the elements as pairs of words.
+            Param::Memory(_) if options.bindings == Bindings::Native => continue,
             Param::Memory(id) => ("buffer", kernel[id].host, kernel[id].span),
             Param::Uniform(id) => ("scalar", kernel[id].host, kernel[id].span),
         };

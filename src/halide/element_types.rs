@@ -1,4 +1,4 @@
-//! Finds the element types of buffers in host code.
+//! Finds the element types of buffers in host code, and how many dimensions they have.
 //!
 //! Halide annotates a load only if it has not seen the buffer's name bound, and host code binds nearly all of them.
 
@@ -9,11 +9,24 @@ use super::syntax::{Allocate, ExprId, ExprKind, Tree, recurse};
 
 /// What host code has said so far, by buffer name.
 #[derive(Default)]
-pub(super) struct ElementTypes<'a>(FxHashMap<&'a str, Scalar>);
+pub(super) struct ElementTypes<'a> {
+    types: FxHashMap<&'a str, Scalar>,
+    dimensions: FxHashMap<&'a str, u32>,
+}
 
 impl<'a> ElementTypes<'a> {
+    /// The type that lowered code loads and stores, which for a buffer of bool is a byte.
     pub fn get(&self, buffer: &str) -> Option<Scalar> {
-        self.0.get(buffer).copied()
+        self.declared(buffer).map(|element| if element == Scalar::Bool { Scalar::U8 } else { element })
+    }
+
+    /// The type that the pipeline's caller sees.
+    pub fn declared(&self, buffer: &str) -> Option<Scalar> {
+        self.types.get(buffer).copied()
+    }
+
+    pub fn dimensions(&self, buffer: &str) -> Option<u32> {
+        self.dimensions.get(buffer).copied()
     }
 
     /// For heap memory of a kernel, the host allocates only a descriptor, `name.buffer`, but gives it the element type.
@@ -31,9 +44,11 @@ impl<'a> ElementTypes<'a> {
                     _ => owner(tree, actual_type, ".type"),
                 };
                 self.record(buffer, packed_type(tree, wanted_type));
+                self.record_dimensions(owner(tree, actual_type, ".dimensions"), tree.int(wanted_type));
             }
-            (ExprKind::Call("_halide_buffer_init"), &[descriptor, _, _, _, _, code, bits, ..]) => {
+            (ExprKind::Call("_halide_buffer_init"), &[descriptor, _, _, _, _, code, bits, dimensions, ..]) => {
                 self.record(owner(tree, descriptor, ".buffer"), type_from_fields(tree, code, bits));
+                self.record_dimensions(owner(tree, descriptor, ".buffer"), tree.int(dimensions));
             }
             // Older releases check the code, the bits and the lanes one by one.
             (ExprKind::Call("halide_error_bad_type"), &[_, actual_code, code, _, bits, _, _]) => {
@@ -49,9 +64,13 @@ impl<'a> ElementTypes<'a> {
 
     fn record(&mut self, buffer: Option<&'a str>, element: Option<Scalar>) {
         if let (Some(buffer), Some(element)) = (buffer, element) {
-            // Lowered code loads and stores a buffer of bool as bytes.
-            let stored = if element == Scalar::Bool { Scalar::U8 } else { element };
-            self.0.insert(buffer, stored);
+            self.types.insert(buffer, element);
+        }
+    }
+
+    fn record_dimensions(&mut self, buffer: Option<&'a str>, count: Option<i128>) {
+        if let (Some(buffer), Some(Ok(count))) = (buffer, count.map(u32::try_from)) {
+            self.dimensions.insert(buffer, count);
         }
     }
 }

@@ -3,13 +3,15 @@
 use rustc_hash::FxHashSet;
 use sylvite_ir::{Error, Kernel, Result, Scalar, Span};
 
+use super::describe::{Findings, describe};
 use super::element_types::ElementTypes;
 use super::entry_names::EntryNames;
 use super::known::{Known, Names, define};
-use super::survey::survey;
-use super::syntax::{Argument, ArgumentKind, BlockId, Loop, Stmt, StmtKind, Tree, Written, recurse};
+use super::survey::{Layout, Processor, survey};
+use super::syntax::{Argument, ArgumentKind, BlockId, Loop, Stmt, StmtKind, Store, Tree, Written, recurse};
 use super::translate::{Source, SourceArgument, translate};
 use super::version::{HalideVersion, detect};
+use crate::reflect::PipelineInfo;
 
 /// Up to this length, the `std::sort` of GCC's library is an insertion sort, which keeps ties in order.
 const STABLY_SORTED: usize = 16;
@@ -25,19 +27,45 @@ pub struct Imported {
 }
 
 pub(super) fn find_kernels(tree: &Tree, version: Option<HalideVersion>) -> Result<Imported> {
-    let mut host = Host {
-        tree,
-        version,
-        names: Names::default(),
-        element_types: ElementTypes::default(),
-        entry_names: EntryNames::default(),
-        imported: Imported::default(),
-    };
+    let mut host = Host::new(tree, version, false);
     host.block(tree.root)?;
-    // Warnings of one kind share their advice.
-    let mut advice_given = FxHashSet::default();
-    host.imported.warnings.retain(|warning| advice_given.insert(warning.help.clone()));
-    Ok(host.imported)
+    Ok(host.imported.without_repeated_warnings())
+}
+
+/// The kernels, with one for each stage of the CPU, and how to run them all.
+pub(super) fn find_pipeline(tree: &Tree, version: Option<HalideVersion>) -> Result<(Imported, PipelineInfo)> {
+    let mut host = Host::new(tree, version, true);
+    host.block(tree.root)?;
+    let Imported { kernels, warnings } = &mut host.imported;
+    let findings = Findings {
+        version: host.version.unwrap_or(HalideVersion::V21),
+        element_types: &host.element_types,
+        kernels: kernels.iter().zip(&host.layouts).map(|(kernel, layout)| (kernel.span, (kernel, layout))).collect(),
+    };
+    let pipeline = describe(tree, &findings, warnings)?;
+    Ok((host.imported.without_repeated_warnings(), pipeline))
+}
+
+impl Imported {
+    fn without_repeated_warnings(mut self) -> Imported {
+        // Warnings of one kind share their advice.
+        let mut advice_given = FxHashSet::default();
+        self.warnings.retain(|warning| advice_given.insert(warning.help.clone()));
+        self
+    }
+}
+
+/// Whether a statement launches a kernel.
+fn has_gpu_loop(tree: &Tree, stmt: &Stmt) -> bool {
+    let in_block = |block: BlockId| tree[block].iter().any(|inner| recurse(|| has_gpu_loop(tree, inner)));
+    match stmt.kind {
+        StmtKind::Loop(Loop { kind, body, .. }) => kind.is_gpu() || in_block(body),
+        StmtKind::If { then, otherwise, .. } => in_block(then) || otherwise.is_some_and(in_block),
+        StmtKind::Atomic { body, .. } | StmtKind::Stage { body, .. } | StmtKind::Scope(body) | StmtKind::Task(body) => {
+            in_block(body)
+        }
+        _ => false,
+    }
 }
 
 struct Host<'a> {
@@ -47,14 +75,39 @@ struct Host<'a> {
     names: Names<'a>,
     element_types: ElementTypes<'a>,
     entry_names: EntryNames,
+    takes_cpu_stages: bool,
     imported: Imported,
+    /// The layout of each kernel.
+    layouts: Vec<Layout>,
 }
 
 impl<'a> Host<'a> {
+    fn new(tree: &'a Tree<'a>, version: Option<HalideVersion>, takes_cpu_stages: bool) -> Self {
+        Host {
+            tree,
+            version,
+            names: Names::default(),
+            element_types: ElementTypes::default(),
+            entry_names: EntryNames::default(),
+            takes_cpu_stages,
+            imported: Imported::default(),
+            layouts: Vec::new(),
+        }
+    }
+
     fn block(&mut self, block: BlockId) -> Result<()> {
         let outer_names = self.names.mark();
-        for stmt in &self.tree[block] {
-            recurse(|| self.stmt(stmt))?;
+        let is_store = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(_));
+        // Stores in a row are one stage.
+        for run in self.tree[block].chunk_by(|first, second| is_store(first) && is_store(second)) {
+            match run[0].kind {
+                StmtKind::Store(Store { name, .. }) | StmtKind::Loop(Loop { name, .. })
+                    if self.takes_cpu_stages && !has_gpu_loop(self.tree, &run[0]) =>
+                {
+                    self.cpu_stage(name, run)?;
+                }
+                _ => recurse(|| self.stmt(&run[0]))?,
+            }
         }
         self.names.restore(outer_names);
         Ok(())
@@ -79,7 +132,9 @@ impl<'a> Host<'a> {
                     self.block(otherwise)?;
                 }
             }
-            StmtKind::Loop(ref outermost) if outermost.kind.is_gpu() => self.printed_kernel(stmt, outermost)?,
+            StmtKind::Loop(ref outermost) if outermost.kind.is_gpu() => {
+                self.printed_kernel(outermost.name, std::slice::from_ref(stmt), Processor::Gpu)?;
+            }
             StmtKind::Loop(Loop { name, body, .. }) => {
                 let outer_names = self.names.mark();
                 self.names.bind(name, Known::of_type(Scalar::I32));
@@ -100,7 +155,7 @@ impl<'a> Host<'a> {
         // The writer gives every loop an extent, whichever Halide it was built with.
         let version = HalideVersion::V21;
         let body = &self.tree[body];
-        let layout = survey(self.tree, &mut self.names, body, version)?.layout;
+        let layout = survey(self.tree, &mut self.names, body, version, Processor::Gpu)?.layout;
         let mut arguments = Vec::new();
         for argument in declared {
             arguments.push(SourceArgument { declared: argument.clone(), constant: None });
@@ -108,12 +163,22 @@ impl<'a> Host<'a> {
         self.import(Source { entry: entry.to_owned(), span, body, version, layout, arguments, is_exact: true })
     }
 
+    fn cpu_stage(&mut self, name: &str, body: &'a [Stmt<'a>]) -> Result<()> {
+        let help = "schedule the Func on the GPU, or run the pipeline on Halide's runtime";
+        self.printed_kernel(&format!("cpu.{name}"), body, Processor::Cpu).map_err(|mut error| {
+            error.message = format!("this stage of the CPU cannot become a kernel: {}", error.message);
+            error.with_help(help)
+        })?;
+        let warning = Error::new("this stage is scheduled for the CPU, and becomes a kernel of one thread");
+        self.imported.warnings.push(warning.at(body[0].span).with_help("if it is large, schedule it on the GPU"));
+        Ok(())
+    }
+
     /// A kernel as Halide prints it: just a loop nest, from which its name and arguments follow.
-    fn printed_kernel(&mut self, stmt: &'a Stmt<'a>, outermost: &Loop) -> Result<()> {
-        let span = stmt.span;
+    fn printed_kernel(&mut self, name: &str, body: &'a [Stmt<'a>], scheduled_for: Processor) -> Result<()> {
+        let span = body[0].span;
         let version = self.version(span)?;
-        let body = std::slice::from_ref(stmt);
-        let surveyed = survey(self.tree, &mut self.names, body, version)?;
+        let surveyed = survey(self.tree, &mut self.names, body, version, scheduled_for)?;
         let mut arguments = Vec::new();
         for free_variable in surveyed.free_variables.into_values() {
             arguments.extend(self.complete(free_variable));
@@ -124,7 +189,7 @@ impl<'a> Host<'a> {
                 "bind them in the order that `--reflect` reports; for Halide's own runtime, use `sylvite halide`";
             self.imported.warnings.push(Error::new(message).at(span).with_help(help));
         }
-        let entry = self.entry_names.claim(outermost.name);
+        let entry = self.entry_names.claim(name);
         self.import(Source { entry, span, body, version, layout: surveyed.layout, arguments, is_exact: false })
     }
 
@@ -154,6 +219,7 @@ impl<'a> Host<'a> {
     }
 
     fn import(&mut self, source: Source<'a>) -> Result<()> {
+        self.layouts.push(source.layout.clone());
         let kernel = translate(self.tree, source, &mut self.imported.warnings)?;
         self.imported.kernels.push(kernel);
         Ok(())

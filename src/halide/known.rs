@@ -1,6 +1,6 @@
 //! What can be said of an expression without translating it: its type, and its value if that is constant.
 //!
-//! Host code is never translated, yet kernels take their arguments' types and their extents from its `let`s.
+//! Kernels take their arguments' types and their extents from the `let`s of host code.
 
 use sylvite_ir::{Const, Scalar, eval};
 

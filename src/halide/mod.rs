@@ -5,7 +5,7 @@
 //! # The algorithm
 //!
 //! 1. **Parse** the text into a syntax tree (`syntax`). It holds host code, with kernels somewhere inside.
-//! 2. **Walk the host code** (`host`). It is never translated, but it shows the types of buffers (`element_types`) and
+//! 2. **Walk the host code** (`host`). It shows the types of buffers (`element_types`) and
 //!    the types and constant values of scalars (`known`). Each outermost GPU loop is a kernel.
 //! 3. **Survey** each kernel (`survey`). Its GPU loops give the grid, and its free variables give the arguments.
 //! 4. **Translate** the body (`translate`), in one walk that builds IR.
@@ -14,6 +14,8 @@
 //!    - An allocation in registers outside a `gpu_lanes` loop becomes a `lanes` array, which a later pass lowers.
 //! 5. **Check for crosstalk** (`crosstalk`): a thread that reads what only another thread's registers hold.
 //! 6. **Resolve atomics** (`atomics`). A store in an `atomic` block, and the loads of its element, become one update.
+//!
+//! [`import_pipeline`] then walks the host code again (`describe`), and writes down what it does as data.
 //!
 //! # An example
 //!
@@ -47,6 +49,7 @@
 
 mod atomics;
 mod crosstalk;
+mod describe;
 mod element_types;
 mod entry_names;
 mod formula;
@@ -69,11 +72,29 @@ pub use host::Imported;
 pub(crate) use origin::origin_of;
 pub use version::HalideVersion;
 
+use crate::reflect::PipelineInfo;
+
 /// Translates every GPU kernel in a conceptual statement (Halide's `conceptual_stmt` output) to IR.
 ///
 /// `version` says how to read loop bounds. If it is `None`, the text must show which Halide printed it.
 /// The spans of errors, warnings and values are byte ranges of `text`.
 pub fn import(text: &str, version: Option<HalideVersion>) -> Result<Imported> {
+    let imported = host::find_kernels(&parse_conceptual(text)?, version)?;
+    check_has_kernels(text, &imported)?;
+    Ok(imported)
+}
+
+/// Like [`import`], and also describes how a host runs the kernels as one pipeline.
+///
+/// Each stage that is scheduled for the CPU becomes one more kernel, of one thread. Fails if the host code does
+/// what a description cannot express, such as calling an extern stage.
+pub fn import_pipeline(text: &str, version: Option<HalideVersion>) -> Result<(Imported, PipelineInfo)> {
+    let (imported, pipeline) = host::find_pipeline(&parse_conceptual(text)?, version)?;
+    check_has_kernels(text, &imported)?;
+    Ok((imported, pipeline))
+}
+
+fn parse_conceptual(text: &str) -> Result<syntax::Tree<'_>> {
     // An ordinary statement embeds its finished shaders, which are not Halide's syntax at all.
     if let Some(launch) = find_kernel_initialization(text) {
         if text.contains(MARK_OF_THE_HEADER) {
@@ -87,8 +108,10 @@ pub fn import(text: &str, version: Option<HalideVersion>) -> Result<Imported> {
             .at(launch)
             .with_help(ASK_FOR_KERNELS));
     }
-    let tree = syntax::parse(text)?;
-    let imported = host::find_kernels(&tree, version)?;
+    syntax::parse(text)
+}
+
+fn check_has_kernels(text: &str, imported: &Imported) -> Result<()> {
     if imported.kernels.is_empty() {
         let first_word = match text.find(|character: char| character.is_ascii_graphic()) {
             Some(start) => start..start + 1,
@@ -98,7 +121,7 @@ pub fn import(text: &str, version: Option<HalideVersion>) -> Result<Imported> {
             .at(first_word)
             .with_help(format!("schedule a Func with `gpu_tile` or `gpu_blocks`, and {ASK_FOR_KERNELS}")));
     }
-    Ok(imported)
+    Ok(())
 }
 
 /// The name in a call such as `halide_d3d12compute_initialize_kernels(...)`.

@@ -14,9 +14,9 @@ impl<T> Default for Scope<'_, T> {
     }
 }
 
-impl<'a, T: Copy> Scope<'a, T> {
+impl<'a, T: Clone> Scope<'a, T> {
     pub fn get(&self, name: &str) -> Option<T> {
-        self.visible.get(name).copied()
+        self.visible.get(name).cloned()
     }
 
     pub fn bind(&mut self, name: &'a str, value: T) {

@@ -22,7 +22,7 @@ pub(super) struct Survey<'a> {
 }
 
 /// The grid, and the place in it of each GPU loop. Loop partitioning can leave several loops on one axis.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Layout {
     pub grid: Grid,
     /// By the loop's `bound`, which is a node that no other loop has.
@@ -38,16 +38,25 @@ pub(super) struct LoopPlacement {
     pub extent: Option<u32>,
 }
 
+/// Where the schedule has put some statements. Those of the CPU become a kernel of one thread.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Processor {
+    Gpu,
+    Cpu,
+}
+
 pub(super) fn survey<'a>(
     tree: &'a Tree<'a>,
     names: &mut Names<'a>,
     body: &'a [Stmt<'a>],
     version: HalideVersion,
+    scheduled_for: Processor,
 ) -> Result<Survey<'a>> {
     let mut surveyor = Surveyor {
         tree,
         names,
         version,
+        scheduled_for,
         allocations: Scope::default(),
         enclosing_loops: Vec::new(),
         survey: Survey::default(),
@@ -60,6 +69,7 @@ struct Surveyor<'s, 'a> {
     tree: &'a Tree<'a>,
     names: &'s mut Names<'a>,
     version: HalideVersion,
+    scheduled_for: Processor,
     allocations: Scope<'a, ()>,
     /// The GPU loops around this point, outermost first.
     enclosing_loops: Vec<EnclosingLoop>,
@@ -135,12 +145,14 @@ impl<'a> Surveyor<'_, 'a> {
         self.expr(for_loop.min);
         match for_loop.kind {
             LoopKind::Block | LoopKind::Thread | LoopKind::Lane => self.gpu_loop(for_loop, span),
-            LoopKind::Parallel => Err(Error::new("a kernel cannot contain a parallel CPU loop")
-                .with_help("schedule this loop with `gpu_threads`, or leave it serial")),
+            LoopKind::Parallel if self.scheduled_for == Processor::Gpu => {
+                Err(Error::new("a kernel cannot contain a parallel CPU loop")
+                    .with_help("schedule this loop with `gpu_threads`, or leave it serial"))
+            }
             LoopKind::Unlowered => Err(Error::new("this loop has not been lowered").with_help(
                 "Sylvite reads Halide's `conceptual_stmt` output, in which vectorized loops have become vectors",
             )),
-            LoopKind::Serial => {
+            LoopKind::Serial | LoopKind::Parallel => {
                 self.expr(for_loop.bound);
                 self.loop_body(for_loop)
             }

@@ -105,8 +105,17 @@ impl Shader {
             depth: 0,
         };
         printer.line("");
+        let guard = printer.size_guard(info).filter(|_| entries.len() > 1);
+        if let Some(condition) = &guard {
+            printer
+                .line("// This entry exists only for sizes that suit it, so that the others compile with any or none.");
+            printer.line(format_args!("#if {condition}"));
+        }
         let args = printer.declare_globals(info);
         printer.entry_point(info, &args);
+        if guard.is_some() {
+            printer.line("#endif");
+        }
         let has_for_loop = kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(_)));
         Ok(Shader { text: printer.text, origins: printer.origins, has_for_loop })
     }
@@ -156,6 +165,32 @@ impl Printer<'_> {
         }
     }
 
+    /// Whether the counts of the launch fit in one group, as a constant expression over the macros.
+    fn launch_fits(&self) -> String {
+        let [x, y, z] = Axis::ALL.map(|axis| self.thread_count(axis));
+        format!("({x} * {y} * {z} <= {MAX_THREADS} && {z} <= {MAX_THREADS_Z})")
+    }
+
+    /// The preprocessor's test that the macros which the kernel needs are defined and valid. `None` if it needs none.
+    fn size_guard(&self, info: &KernelInfo) -> Option<String> {
+        let mut tests = Vec::new();
+        for axis in Axis::ALL.into_iter().filter(|&axis| info.threads[axis as usize].is_none()) {
+            tests.push(format!("defined({})", self.thread_count(axis)));
+        }
+        if !tests.is_empty() {
+            let grid = &self.kernel.grid;
+            let [x, y, z] = Axis::ALL.map(|axis| self.thread_count(axis));
+            tests.push(match grid.fallback_group {
+                Some(_) => format!("{x} * {y} * {z} <= {}", grid.max_requested_threads()),
+                None => self.launch_fits(),
+            });
+        }
+        if info.shared_bytes.is_none() {
+            tests.push("defined(__GROUPSHARED_SIZE_IN_BYTES)".into());
+        }
+        (!tests.is_empty()).then(|| tests.join(" && "))
+    }
+
     /// The group's extent along an axis, as a constant expression over the macros.
     fn group_extent(&self, axis: Axis) -> String {
         let grid = &self.kernel.grid;
@@ -169,7 +204,7 @@ impl Printer<'_> {
         }
         // A launch that asks for more than the kernel can loop over keeps its counts, which the compiler then refuses.
         let [x, y, z] = Axis::ALL.map(|axis| self.thread_count(axis));
-        let fits = format!("({x} * {y} * {z} <= {MAX_THREADS} && {z} <= {MAX_THREADS_Z})");
+        let fits = self.launch_fits();
         let is_too_large = format!("{x} * {y} * {z} > {}", grid.max_requested_threads());
         format!("({fits} || {is_too_large} ? {requested} : {fallback})")
     }

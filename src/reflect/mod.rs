@@ -1,5 +1,7 @@
 //! What a host needs to dispatch each kernel. `--reflect` writes this as JSON.
 
+mod formula;
+mod pipeline;
 mod views;
 
 use rustc_hash::FxHashMap;
@@ -8,21 +10,30 @@ use sylvite_ir::{Extent, GridLoop, Kernel, Memory, Param, Size, Space, Uniform};
 use sylvite_passes::Options;
 
 use crate::runtime_limits::allocated_bytes;
+pub use formula::Formula;
+pub(crate) use formula::scalar_named;
+pub use pipeline::{BufferArgument, HostStep, LaunchInfo, PipelineInfo};
 pub use views::View;
 
-/// The version of the JSON. Every earlier one can be read.
+/// The version of the JSON for kernels alone.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The version of the JSON that also describes the pipeline. [`Reflection`] reads both.
+pub const PIPELINE_FORMAT_VERSION: u32 = 2;
 
 /// The interface of a module.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reflection {
-    /// [`FORMAT_VERSION`].
+    /// [`FORMAT_VERSION`], or [`PIPELINE_FORMAT_VERSION`] if there is a `pipeline`.
     pub version: u32,
     /// The profile to compile for, such as `cs_5_1`. From `cs_6_2`, pass DXC `-enable-16bit-types`.
     pub profile: String,
     /// The entries, in the order of the input.
     pub kernels: Vec<KernelInfo>,
+    /// How to run the kernels as a whole pipeline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<PipelineInfo>,
 }
 
 /// The interface of a kernel.
@@ -109,7 +120,14 @@ pub struct ConstantInfo {
 impl Reflection {
     pub(crate) fn new(kernels: Vec<KernelInfo>, options: &Options) -> Reflection {
         let model = if options.uses_fxc() { 51 } else { options.shader_model };
-        Reflection { version: FORMAT_VERSION, profile: format!("cs_{}_{}", model / 10, model % 10), kernels }
+        let profile = format!("cs_{}_{}", model / 10, model % 10);
+        Reflection { version: FORMAT_VERSION, profile, kernels, pipeline: None }
+    }
+
+    /// The same, with the description that [`import_pipeline`](crate::halide::import_pipeline) gave for these kernels.
+    #[must_use]
+    pub fn with_pipeline(self, pipeline: PipelineInfo) -> Reflection {
+        Reflection { version: PIPELINE_FORMAT_VERSION, pipeline: Some(pipeline), ..self }
     }
 }
 

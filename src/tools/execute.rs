@@ -1,6 +1,10 @@
 //! Running a compiled kernel on a real device, with the interpreter's inputs and outputs.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use sylvite_ir::interp::{self, Dispatch};
+use sylvite_ir::limits::{MAX_THREADS, MAX_THREADS_Z};
 use sylvite_ir::{Const, Kernel, Memory, Scalar, Size, Space};
 use sylvite_passes::Bindings;
 
@@ -38,7 +42,6 @@ pub struct Prepared {
     pub module: Module,
     threads: [u32; 3],
     shared_bytes: u32,
-    launch: Launch,
 }
 
 impl Prepared {
@@ -47,16 +50,7 @@ impl Prepared {
         let lowered = compiler.lower(std::slice::from_ref(kernel), &|_, _| Ok(()))?;
         let module = compiler.print(&lowered)?;
         let shared_bytes = dynamic_shared_bytes(&lowered[0], dispatch)?;
-
-        let info = &module.reflection.kernels[0];
-        let constants = constant_buffer(info, dispatch);
-        let mut resources: Vec<Resource> =
-            info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
-        if let Some(scratch) = &info.scratch {
-            resources.push(scratch_resource(scratch, lowered[0].grid.group_for(dispatch.threads), dispatch.blocks)?);
-        }
-        let launch = Launch { groups: dispatch.blocks, constants, resources };
-        Ok(Prepared { module, threads: dispatch.threads, shared_bytes, launch })
+        Ok(Prepared { module, threads: dispatch.threads, shared_bytes })
     }
 
     /// The source, with the macros that Halide's runtime would define.
@@ -67,39 +61,84 @@ impl Prepared {
 
     /// The profile and flags for DXC.
     pub fn dxc_settings(&self) -> (&str, &'static [&'static str]) {
-        let profile = self.module.reflection.profile.as_str().max("cs_6_0");
-        (profile, if profile >= "cs_6_2" { &["-enable-16bit-types"] } else { &[] })
+        dxc_settings(&self.module)
     }
+}
+
+fn dxc_settings(module: &Module) -> (&str, &'static [&'static str]) {
+    let profile = module.reflection.profile.as_str().max("cs_6_0");
+    (profile, if profile >= "cs_6_2" { &["-enable-16bit-types"] } else { &[] })
 }
 
 /// Compiles and runs a kernel, leaving its results in the dispatch's buffers.
 pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backend: Backend) -> Result<(), Error> {
-    let mut compiler = compiler.clone();
-    // SPIR-V has no exchange on a typed float view.
-    if let Backend::Vulkan(..) = backend {
-        for memory in float_atomics(kernel) {
-            if memory.space != Space::Buffer {
-                let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
-                return Err(device::Error::BadLaunch(why).into());
-            }
-            compiler.options.bindings = Bindings::Native;
-        }
-    }
+    let compiler = backend.adapt(compiler, std::slice::from_ref(kernel))?;
     let prepared = Prepared::new(&compiler, kernel, dispatch)?;
-    let mut shader = prepared.shader();
-    let contents = match backend {
-        Backend::Vulkan(dxc, vulkan) => {
-            shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
-            let (profile, flags) = prepared.dxc_settings();
-            let spirv = dxc.spirv(&shader, profile, flags)?;
-            vulkan.run(&spirv, shader.entry, &prepared.launch)?
+    Runner::new(&prepared.module, backend).run(0, dispatch, prepared.shared_bytes)
+}
+
+impl Backend<'_> {
+    /// A compiler whose output for these kernels can run here.
+    pub fn adapt(self, compiler: &Compiler, kernels: &[Kernel]) -> Result<Compiler, Error> {
+        let mut compiler = compiler.clone();
+        // SPIR-V has no exchange on a typed float view.
+        if let Backend::Vulkan(..) = self {
+            for memory in kernels.iter().flat_map(float_atomics) {
+                if memory.space != Space::Buffer {
+                    let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
+                    return Err(device::Error::BadLaunch(why).into());
+                }
+                compiler.options.bindings = Bindings::Native;
+            }
         }
-        Backend::Direct3d(fxc) => fxc.run(&shader, &prepared.launch)?,
-    };
-    for (info, bytes) in prepared.module.reflection.kernels[0].buffers.iter().zip(contents) {
-        dispatch.buffers.entry(info.name.clone()).or_default().bytes = bytes;
+        Ok(compiler)
     }
-    Ok(())
+}
+
+/// Runs the kernels of a module, from its HLSL and its reflection alone.
+pub struct Runner<'r> {
+    module: &'r Module,
+    backend: Backend<'r>,
+    /// By the kernel's position, its thread counts and its shared bytes.
+    spirv: HashMap<(usize, [u32; 3], u32), Vec<u32>>,
+}
+
+impl<'r> Runner<'r> {
+    pub fn new(module: &'r Module, backend: Backend<'r>) -> Runner<'r> {
+        Runner { module, backend, spirv: HashMap::new() }
+    }
+
+    /// Runs the kernel at `position`, leaving its results in the dispatch's buffers.
+    pub fn run(&mut self, position: usize, dispatch: &mut Dispatch, shared_bytes: u32) -> Result<(), Error> {
+        let info = &self.module.reflection.kernels[position];
+        let mut resources: Vec<Resource> =
+            info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
+        if let Some(scratch) = &info.scratch {
+            resources.push(scratch_resource(scratch, dispatch)?);
+        }
+        let launch = Launch { groups: dispatch.blocks, constants: constant_buffer(info, dispatch), resources };
+
+        let mut shader =
+            Shader::new(&self.module.hlsl, &info.entry).with_runtime_macros(dispatch.threads, shared_bytes);
+        let contents = match self.backend {
+            Backend::Vulkan(dxc, vulkan) => {
+                let spirv = match self.spirv.entry((position, dispatch.threads, shared_bytes)) {
+                    Entry::Occupied(compiled) => compiled.into_mut(),
+                    Entry::Vacant(place) => {
+                        shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
+                        let (profile, flags) = dxc_settings(self.module);
+                        place.insert(dxc.spirv(&shader, profile, flags)?)
+                    }
+                };
+                vulkan.run(spirv, shader.entry, &launch)?
+            }
+            Backend::Direct3d(fxc) => fxc.run(&shader, &launch)?,
+        };
+        for (buffer, bytes) in info.buffers.iter().zip(contents) {
+            dispatch.buffers.entry(buffer.name.clone()).or_default().bytes = bytes;
+        }
+        Ok(())
+    }
 }
 
 /// The room that a lowered kernel needs for the shared arrays whose sizes depend on its arguments.
@@ -133,8 +172,12 @@ fn constant_buffer(info: &KernelInfo, dispatch: &Dispatch) -> Vec<u8> {
     bytes
 }
 
-fn scratch_resource(scratch: &ScratchInfo, group: [u32; 3], blocks: [u32; 3]) -> Result<Resource, Error> {
-    let thread_count: u128 = group.into_iter().chain(blocks).map(u128::from).product();
+fn scratch_resource(scratch: &ScratchInfo, dispatch: &Dispatch) -> Result<Resource, Error> {
+    let product = |counts: [u32; 3]| counts.into_iter().map(u128::from).product::<u128>();
+    // A block that is too large runs on a group of up to 1,024 threads.
+    let fits = product(dispatch.threads) <= MAX_THREADS.into() && dispatch.threads[2] <= MAX_THREADS_Z;
+    let group = if fits { product(dispatch.threads) } else { MAX_THREADS.into() };
+    let thread_count = group.saturating_mul(product(dispatch.blocks));
     let words = thread_count.saturating_mul(scratch.words_per_thread.into());
     if words > MAX_TYPED_ELEMENTS.into() {
         let why = format!("its private arrays need {words} words of scratch, and a buffer holds {MAX_TYPED_ELEMENTS}");

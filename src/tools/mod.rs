@@ -9,6 +9,7 @@
 //! | `execute` | Runs a compiled kernel on a device | `fuzz` |
 //! | `fuzz` | Generates kernels, tests the passes on them and reduces those that fail | `fuzz` |
 //! | `prove` | Proves rules, passes and analyses with an SMT solver | `cli` |
+//! | `host` | Follows the steps of a pipeline's description | `cli` |
 //! | `explore` | Writes the page that shows a compilation pass by pass | `cli` |
 //! | `python` | Holds a copy of the Python package, for a Python that lacks it | `cli` |
 //! | `bytecode` | Compiles a module's entries to DXBC or DXIL, with their root signatures | `cli` |
@@ -34,6 +35,8 @@ mod execute;
 mod explore;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+#[cfg(feature = "cli")]
+mod host;
 #[cfg(feature = "cli")]
 mod launcher;
 #[cfg(feature = "cli")]

@@ -25,6 +25,9 @@ pub(super) fn pointer_error() -> Error {
 
 impl<'a> Translator<'a> {
     pub(super) fn expr(&mut self, id: ExprId, hint: TypeHint) -> Result<Expr<'a>> {
+        if let Some(&value) = self.given.and_then(|given| given.get(&id)) {
+            return Ok(self.builder.expr(value));
+        }
         let expr = &self.tree[id];
         let value = self.at(expr.span, |translator| translator.unchecked(expr, hint))?;
         // A float literal's suffix does not tell float16 from bfloat16.

@@ -12,8 +12,8 @@ mod vector;
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashSet;
-use sylvite_ir::{Alignment, Builder, Error, Expr, Kernel, MemoryId, Param, Result, Scalar, Span, Uniform};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sylvite_ir::{Alignment, Builder, Error, Expr, Kernel, MemoryId, Param, Result, Scalar, Span, Uniform, Value};
 
 use self::memory::Array;
 use self::mixed::StoredTypes;
@@ -21,7 +21,7 @@ use super::atomics::{self, AtomicBlock};
 use super::crosstalk::{self, CopiedAllocation};
 use super::scope::Scope;
 use super::survey::Layout;
-use super::syntax::{Argument, ArgumentKind, Stmt, Tree, Written, recurse};
+use super::syntax::{Argument, ArgumentKind, ExprId, Stmt, Tree, Written, recurse};
 use super::version::HalideVersion;
 
 /// A kernel's text, and all that has been worked out about it.
@@ -45,21 +45,7 @@ pub(super) struct SourceArgument<'a> {
 pub(super) fn translate(tree: &Tree, source: Source, warnings: &mut Vec<Error>) -> Result<Kernel> {
     let builder = Builder::new(source.entry.clone());
     builder.edit_grid(|grid| *grid = source.layout.grid.clone());
-    let mut translator = Translator {
-        tree,
-        source: &source,
-        builder: &builder,
-        warnings,
-        values: Scope::default(),
-        arrays: Scope::default(),
-        untyped_arguments: FxHashSet::default(),
-        stored_types: StoredTypes::default(),
-        in_thread_loop: [false; 3],
-        active_lanes: None,
-        in_atomic_block: false,
-        atomic_blocks: Vec::new(),
-        copied_allocations: Vec::new(),
-    };
+    let mut translator = Translator::new(tree, &source, &builder, warnings);
     for argument in &source.arguments {
         let span = argument.declared.span;
         builder.set_span(span);
@@ -76,6 +62,32 @@ pub(super) fn translate(tree: &Tree, source: Source, warnings: &mut Vec<Error>) 
     }
     kernel.verify()?;
     Ok(kernel)
+}
+
+/// Translates an expression of the host that touches no memory. `given` has the value of each of its free names.
+pub(super) fn translate_pure(
+    tree: &Tree,
+    id: ExprId,
+    builder: &Builder,
+    given: &FxHashMap<ExprId, Value>,
+    warnings: &mut Vec<Error>,
+) -> Result<Value> {
+    let source = Source {
+        entry: String::new(),
+        span: tree[id].span,
+        body: &[],
+        // Only loops depend on the version.
+        version: HalideVersion::V21,
+        layout: Layout::default(),
+        arguments: Vec::new(),
+        is_exact: false,
+    };
+    let mut translator = Translator { given: Some(given), ..Translator::new(tree, &source, builder, warnings) };
+    let value = translator.expr(id, None)?.value();
+    if builder.has_failed() {
+        return Err(Error::new("this expression is too large").at(source.span));
+    }
+    Ok(value)
 }
 
 /// Halide passes buffers first, then wider types before narrower ones, then by name. This comes last because a
@@ -98,6 +110,8 @@ struct Translator<'a> {
     source: &'a Source<'a>,
     builder: &'a Builder,
     warnings: &'a mut Vec<Error>,
+    /// Parts of an expression whose values the caller has settled.
+    given: Option<&'a FxHashMap<ExprId, Value>>,
     /// The value of each variable. `None` for a pointer, which only dropped or refused calls can use.
     values: Scope<'a, Option<Expr<'a>>>,
     arrays: Scope<'a, Array<'a>>,
@@ -115,6 +129,25 @@ struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
+    fn new(tree: &'a Tree<'a>, source: &'a Source<'a>, builder: &'a Builder, warnings: &'a mut Vec<Error>) -> Self {
+        Translator {
+            tree,
+            source,
+            builder,
+            warnings,
+            given: None,
+            values: Scope::default(),
+            arrays: Scope::default(),
+            untyped_arguments: FxHashSet::default(),
+            stored_types: StoredTypes::default(),
+            in_thread_loop: [false; 3],
+            active_lanes: None,
+            in_atomic_block: false,
+            atomic_blocks: Vec::new(),
+            copied_allocations: Vec::new(),
+        }
+    }
+
     fn declare(&mut self, argument: &SourceArgument<'a>) -> Result<()> {
         let SourceArgument { declared, constant } = argument;
         let name = declared.name;

@@ -4,6 +4,8 @@ mod cache;
 mod compilers;
 mod root_signature;
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 use sylvite_ir::{Error, Result};
 
@@ -14,9 +16,9 @@ use cache::CacheFile;
 use compilers::ShaderCompiler;
 pub use root_signature::{RootSignature, with_root_signatures};
 
-/// The macros that give a kernel the sizes which only its launch knows, each with a value that is valid.
-pub const SIZE_MACROS: [(&str, u32); 4] =
-    [("__NUM_TREADS_X", 1), ("__NUM_TREADS_Y", 1), ("__NUM_TREADS_Z", 1), ("__GROUPSHARED_SIZE_IN_BYTES", 16)];
+/// The macros that give a kernel the sizes which only its launch knows.
+pub const SIZE_MACROS: [&str; 4] =
+    ["__NUM_TREADS_X", "__NUM_TREADS_Y", "__NUM_TREADS_Z", "__GROUPSHARED_SIZE_IN_BYTES"];
 
 /// The shader model of a profile such as `cs_6_2`, times ten.
 pub fn shader_model(reflection: &Reflection) -> u32 {
@@ -29,7 +31,7 @@ pub fn missing_macros(kernel: &KernelInfo, defines: &[(String, u32)]) -> Vec<&'s
     let [x, y, z] = kernel.threads.map(|count| count.is_some());
     let is_fixed = [x, y, z, kernel.shared_bytes.is_some()];
     let mut missing = Vec::new();
-    for ((name, _), is_fixed) in SIZE_MACROS.into_iter().zip(is_fixed) {
+    for (name, is_fixed) in SIZE_MACROS.into_iter().zip(is_fixed) {
         if !is_fixed && !defines.iter().any(|(defined, _)| defined == name) {
             missing.push(name);
         }
@@ -53,12 +55,10 @@ pub fn compile(module: &Module, defines: &[(String, u32)]) -> Result<Vec<Option<
         ShaderCompiler::find(shader_model(&module.reflection)).map_err(|error| Error::new(error.to_string()))?;
     let source = with_root_signatures(module);
 
-    // The compiler reads every kernel of the module, so it is given the macros of the others too.
-    let mut macros = Vec::new();
-    for (name, placeholder) in SIZE_MACROS {
-        let given = defines.iter().rfind(|(defined, _)| defined == name);
-        macros.push((name.to_owned(), given.map_or(placeholder, |(_, value)| *value).to_string()));
-    }
+    // The last value of a macro counts.
+    let last_values: BTreeMap<String, String> =
+        defines.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+    let macros = Vec::from_iter(last_values);
     let compile_kernel = |kernel| {
         if !can_compile(kernel) {
             return Ok(None);
@@ -80,7 +80,7 @@ pub fn unsigned_warning(bytecodes: &[Option<Vec<u8>>]) -> Option<Error> {
 
 fn compile_or_reuse(compiler: &ShaderCompiler, shader: &Shader, profile: &str) -> Result<Vec<u8>> {
     let mut inputs = vec![&compiler.version, profile.as_bytes(), shader.entry.as_bytes(), shader.source.as_bytes()];
-    inputs.extend(shader.defines.iter().map(|(_, value)| value.as_bytes()));
+    inputs.extend(shader.defines.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));
     let cache_file = CacheFile::for_inputs(inputs);
     if let Some(bytecode) = cache_file.read() {
         return Ok(bytecode);

@@ -8,10 +8,11 @@ use sylvite_passes::Registry;
 use super::emit::Emit;
 use super::failure::{Failure, Source};
 use super::history::History;
-use super::input::Input;
+use super::input::{Input, read_source};
 use super::output::Outputs;
 use super::settings::Settings;
 use super::watch::Watch;
+use crate::reflect::{FORMAT_VERSION, PIPELINE_FORMAT_VERSION, PipelineInfo};
 use crate::target::Target;
 use crate::{Compiler, Module};
 
@@ -85,6 +86,7 @@ impl CompileArgs {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite compile blur.conceptual.stmt -o blur.hlsl --reflect blur.json
+  sylvite compile blur.conceptual.stmt -o blur.hlsl --reflect pipeline.json --reflect-version 2
   sylvite compile kernel.syl --target hlsl_sm62 -O1
   sylvite compile blur.conceptual.stmt --emit dxbc -o shaders")]
 pub struct Compile {
@@ -96,6 +98,10 @@ pub struct Compile {
     /// Also write what a host needs to dispatch the kernels, as JSON
     #[arg(long, value_name = "OUT.json", conflicts_with = "stop_after")]
     reflect: Option<PathBuf>,
+    /// 1 describes each kernel, and 2 also how to run them as one pipeline
+    #[arg(long, value_name = "N", default_value_t = FORMAT_VERSION, requires = "reflect")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(PIPELINE_FORMAT_VERSION)))]
+    reflect_version: u32,
     #[command(flatten)]
     emit: Emit,
     #[command(flatten)]
@@ -107,7 +113,7 @@ impl Compile {
         let settings = &self.args.settings;
         let compiler = self.args.compiler(&settings.target(), registry)?;
         self.emit.check(&compiler, &self.output)?;
-        let (source, kernels) = self.input.read()?;
+        let (source, kernels, pipeline) = self.read()?;
         let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.rule_files());
         if settings.stop_after.is_some() {
             let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
@@ -117,9 +123,24 @@ impl Compile {
         let module = self.args.compile(&compiler, &source, &kernels, &mut outputs)?;
         self.emit.add_outputs(&module, &self.output, &mut outputs)?;
         if let Some(path) = &self.reflect {
-            outputs.add(path, serde_json::to_string_pretty(&module.reflection)? + "\n");
+            let reflection = match pipeline {
+                Some(pipeline) => module.reflection.with_pipeline(pipeline),
+                None => module.reflection,
+            };
+            outputs.add(path, serde_json::to_string_pretty(&reflection)? + "\n");
         }
         outputs.write()
+    }
+
+    fn read(&self) -> Result<(Source, Vec<Kernel>, Option<PipelineInfo>), Failure> {
+        if self.reflect_version < PIPELINE_FORMAT_VERSION {
+            let (source, kernels) = self.input.read()?;
+            return Ok((source, kernels, None));
+        }
+        let source = read_source(&self.input.file)?;
+        let (imported, pipeline) = self.input.pipeline(&source)?;
+        source.show_warnings(&imported.warnings);
+        Ok((source, imported.kernels, Some(pipeline)))
     }
 }
 

@@ -78,9 +78,8 @@ impl Emit {
 
 fn parse_define(assignment: &str) -> Result<(String, u32), String> {
     let (name, value) = assignment.split_once('=').ok_or("write it as MACRO=VALUE")?;
-    let names = SIZE_MACROS.map(|(name, _)| name);
-    if !names.contains(&name) {
-        return Err(format!("the macros are {}", names.join(", ")));
+    if !SIZE_MACROS.contains(&name) {
+        return Err(format!("the macros are {}", SIZE_MACROS.join(", ")));
     }
     match value.parse() {
         Ok(size) if size > 0 => Ok((name.into(), size)),

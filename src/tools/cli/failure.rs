@@ -80,6 +80,10 @@ impl Source {
         render(Level::WARNING, warning, Some(self))
     }
 
+    pub fn show_warnings(&self, warnings: &[Error]) {
+        warnings.iter().for_each(|warning| self.warning(warning).show());
+    }
+
     pub fn note(&self, note: &Error) -> Failure {
         render(Level::NOTE, note, Some(self))
     }

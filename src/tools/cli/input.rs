@@ -9,6 +9,7 @@ use sylvite_ir::{Error, Kernel};
 
 use super::failure::{Failure, Source};
 use crate::halide::{self, HalideVersion};
+use crate::reflect::PipelineInfo;
 
 // A file of kernels.
 #[derive(clap::Args)]
@@ -38,22 +39,46 @@ impl Input {
 
     /// The text and its only kernel.
     pub fn read_one(&self) -> Result<(Source, Kernel), Failure> {
-        let (source, mut kernels) = self.read()?;
+        let source = read_source(&self.file)?;
+        let kernel = self.only_kernel(&source)?;
+        Ok((source, kernel))
+    }
+
+    /// Whether the user has named Halide's statement as a whole.
+    pub fn is_whole_statement(&self, source: &Source) -> bool {
+        self.kernel.is_none() && !self.is_ir(&source.text)
+    }
+
+    /// A statement's kernels and the description of its pipeline, with the importer's warnings.
+    pub fn pipeline(&self, source: &Source) -> Result<(halide::Imported, PipelineInfo), Failure> {
+        if !self.is_whole_statement(source) {
+            let error = Error::new("only a whole statement of Halide's has a pipeline to describe");
+            return Err(error.with_help("give a conceptual statement, without `--kernel`").into());
+        }
+        halide::import_pipeline(&source.text, self.halide_version).map_err(|error| source.error(error))
+    }
+
+    /// A statement's kernels, with the importer's warnings.
+    pub fn import(&self, source: &Source) -> sylvite_ir::Result<halide::Imported> {
+        halide::import(&source.text, self.halide_version)
+    }
+
+    /// Shows the importer's warnings.
+    pub fn only_kernel(&self, source: &Source) -> Result<Kernel, Failure> {
+        let mut kernels = self.kernels(source).map_err(|error| source.error(error))?;
         if kernels.len() > 1 {
             let error = Error::new(format!("there are {} kernels here", kernels.len())).at(kernels[1].span);
             return Err(source.error(error.with_help(format!("choose one, as in `--kernel {}`", kernels[0].name))));
         }
-        Ok((source, kernels.remove(0)))
+        Ok(kernels.remove(0))
     }
 
     fn kernels(&self, source: &Source) -> sylvite_ir::Result<Vec<Kernel>> {
         let mut kernels = if self.is_ir(&source.text) {
             sylvite_ir::parse(&source.text)?
         } else {
-            let imported = halide::import(&source.text, self.halide_version)?;
-            for warning in &imported.warnings {
-                source.warning(warning).show();
-            }
+            let imported = self.import(source)?;
+            source.show_warnings(&imported.warnings);
             imported.kernels
         };
         if let Some(wanted) = &self.kernel {

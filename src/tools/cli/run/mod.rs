@@ -1,23 +1,23 @@
 //! `sylvite run`.
 
+mod pipeline;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use sylvite_ir::interp::{self, Buffer, Dispatch, Finding};
-use sylvite_ir::{Const, Error, GridLoop, Kernel, Param};
+use sylvite_ir::{Const, Error, GridLoop, Kernel, Param, Scalar};
 use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
-use super::input::Input;
+use super::input::{Input, read_source};
 use super::npy;
 use super::oracle::VulkanArgs;
 use super::output::Outputs;
 use super::settings::Settings;
-use crate::tools::device::Fxc;
+use crate::tools::device::{Dxc, Fxc, Vulkan};
 use crate::tools::execute::{self, Backend};
-
-/// The most elements in a buffer, as in Direct3D's typed views.
-const MAX_ELEMENTS: u64 = 1 << 27;
+use crate::tools::host::MAX_ELEMENTS;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Machine {
@@ -30,9 +30,14 @@ enum Machine {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(
+    after_help = "A statement of Halide's runs as a whole pipeline, unless `--kernel`, `--blocks` or `--threads` is given.
+
+Examples:
+  sylvite run blur.conceptual.stmt --arg src=in.npy --arg out=zeros:480x640 --out out=result.npy --on vulkan
   sylvite run scale.syl --arg src=in.npy --arg gain=1.5 --arg out=zeros:480x640 --blocks 40,30 --out out=result.npy
-  sylvite run scale.syl --arg src=in.npy --arg gain=1.5 --arg out=zeros:64 --blocks 1 --check")]
+  sylvite run scale.syl --arg src=in.npy --arg gain=1.5 --arg out=zeros:64 --blocks 1 --check"
+)]
 pub struct Run {
     #[command(flatten)]
     input: Input,
@@ -42,7 +47,7 @@ pub struct Run {
     /// An argument: a number, a .npy file, or `zeros:` and a shape, outermost first as in NumPy
     #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = assignment)]
     arguments: Vec<(String, String)>,
-    /// Save a buffer afterwards [default: print those that the kernel writes]
+    /// Save a buffer afterwards [default: print those that are written]
     #[arg(long = "out", value_name = "NAME=FILE.npy", value_parser = assignment)]
     outputs: Vec<(String, String)>,
     /// The numbers of blocks, where the kernel does not fix them
@@ -76,28 +81,42 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 impl Run {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
-        let (source, kernel) = self.input.read_one()?;
-        let mut dispatch = self.dispatch(&kernel).map_err(|error| source.error(error))?;
+        let source = read_source(&self.input.file)?;
+        match self.pipeline(&source)? {
+            Some((imported, pipeline)) => {
+                source.show_warnings(&imported.warnings);
+                self.run_pipeline(&source, &imported.kernels, &pipeline, registry)
+            }
+            None => self.run_kernel(&source, &self.input.only_kernel(&source)?, registry),
+        }
+    }
+
+    fn run_kernel(&self, source: &Source, kernel: &Kernel, registry: &Registry) -> Result<(), Failure> {
+        let mut dispatch = self.dispatch(kernel).map_err(|error| source.error(error))?;
         let compiler = self.settings.compiler(registry)?;
         if self.check {
-            self.check(&source, &kernel, &dispatch, compiler.options.may_alias)?;
+            self.check(source, kernel, &dispatch, compiler.options.may_alias)?;
         }
-        let outcome = match self.on {
-            Machine::Interpreter => interp::run(&kernel, &mut dispatch).map_err(execute::Error::Compile),
-            Machine::Vulkan => {
-                let (dxc, vulkan) = self.vulkan.open()?;
-                execute::run(&compiler, &kernel, &mut dispatch, Backend::Vulkan(&dxc, &vulkan))
-            }
-            Machine::Direct3d => {
-                let fxc = Fxc::find(self.fxc.as_deref())?;
-                execute::run(&compiler, &kernel, &mut dispatch, Backend::Direct3d(&fxc))
-            }
+        let outcome = match self.open_device()?.backend() {
+            Some(backend) => execute::run(&compiler, kernel, &mut dispatch, backend),
+            None => interp::run(kernel, &mut dispatch).map_err(execute::Error::Compile),
         };
-        match outcome {
-            Ok(()) => self.write_results(&kernel, &dispatch),
-            Err(execute::Error::Compile(error)) => Err(source.error(error)),
-            Err(execute::Error::Device(error)) => Err(error.into()),
+        outcome.map_err(|error| explain(source, error))?;
+
+        let written = kernel.written_memories();
+        let mut results = Vec::new();
+        for (id, memory) in kernel.memories().filter(|(_, memory)| memory.space.is_argument()) {
+            results.push(BufferResult { name: &memory.name, ty: memory.host, is_written: written.contains(&id) });
         }
+        self.write_results(&results, &dispatch.buffers)
+    }
+
+    fn open_device(&self) -> Result<Device, Failure> {
+        Ok(match self.on {
+            Machine::Interpreter => Device::Interpreter,
+            Machine::Vulkan => Device::Vulkan(Box::new(self.vulkan.open()?)),
+            Machine::Direct3d => Device::Direct3d(Box::new(Fxc::find(self.fxc.as_deref())?)),
+        })
     }
 
     /// Fails if the launch breaks an assumption of the passes, or if the kernel is undefined on it.
@@ -127,10 +146,15 @@ impl Run {
         aliases
     }
 
-    fn dispatch(&self, kernel: &Kernel) -> sylvite_ir::Result<Dispatch> {
+    fn empty_dispatch(&self, kernel: &Kernel) -> Dispatch {
         let mut dispatch = Dispatch::of(kernel);
         dispatch.max_steps = self.max_steps;
         dispatch.wave_size = self.wave_size;
+        dispatch
+    }
+
+    fn dispatch(&self, kernel: &Kernel) -> sylvite_ir::Result<Dispatch> {
+        let mut dispatch = self.empty_dispatch(kernel);
         dispatch.blocks = counts(&kernel.grid.blocks, &self.blocks, "--blocks")?;
         dispatch.threads = counts(&kernel.grid.threads, &self.threads, "--threads")?;
         for (name, text) in &self.arguments {
@@ -140,10 +164,7 @@ impl Run {
                     dispatch.scalars.insert(name.clone(), value);
                 }
                 Param::Memory(id) => {
-                    let buffer = match text.strip_prefix("zeros:") {
-                        Some(shape) => zeros(shape, kernel[id].host.bytes()),
-                        None => npy::read(Path::new(text), kernel[id].host),
-                    };
+                    let buffer = read_buffer(text, kernel[id].host);
                     dispatch.buffers.insert(name.clone(), buffer.map_err(|error| error.at(kernel[id].span))?);
                 }
             }
@@ -157,24 +178,61 @@ impl Run {
         Ok(dispatch)
     }
 
-    fn write_results(&self, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Failure> {
-        let buffer_arguments = self.arguments.iter().filter(|(name, _)| dispatch.buffers.contains_key(name));
+    fn write_results(&self, results: &[BufferResult], buffers: &BTreeMap<String, Buffer>) -> Result<(), Failure> {
+        let buffer_arguments = self.arguments.iter().filter(|(name, _)| buffers.contains_key(name));
         let mut outputs = Outputs::sparing([&self.input.file])
             .and_sparing(self.settings.rule_files())
             .and_sparing(buffer_arguments.map(|(_, path)| path));
-        for (id, memory) in kernel.memories().filter(|(_, memory)| memory.space.is_argument()) {
-            let buffer = &dispatch.buffers[&memory.name];
-            for (_, path) in self.outputs.iter().filter(|(name, _)| *name == memory.name) {
-                let file = npy::encode(buffer, memory.host).map_err(|error| Failure::new(error.to_string()))?;
-                outputs.add(path, file);
+        for &BufferResult { name, ty, is_written } in results {
+            let buffer = &buffers[name];
+            for (_, path) in self.outputs.iter().filter(|(wanted, _)| wanted == name) {
+                outputs.add(path, npy::encode(buffer, ty).map_err(|error| Failure::new(error.to_string()))?);
             }
-            let is_written = kernel.stmts().any(|(_, stmt)| stmt.writes() == Some(id));
             if self.outputs.is_empty() && is_written {
-                let elements: Vec<String> = buffer.elements(memory.host).map(spell).collect();
-                outputs.add("-", format!("{} = [{}]\n", memory.name, elements.join(", ")));
+                let elements: Vec<String> = buffer.elements(ty).map(spell).collect();
+                outputs.add("-", format!("{name} = [{}]\n", elements.join(", ")));
             }
         }
         outputs.write()
+    }
+}
+
+/// A buffer that the user may want to see afterwards.
+struct BufferResult<'n> {
+    name: &'n str,
+    ty: Scalar,
+    is_written: bool,
+}
+
+/// A [`Machine`] that has been opened.
+enum Device {
+    Interpreter,
+    Vulkan(Box<(Dxc, Vulkan)>),
+    Direct3d(Box<Fxc>),
+}
+
+impl Device {
+    /// `None` for the interpreter, which needs no HLSL.
+    fn backend(&self) -> Option<Backend<'_>> {
+        match self {
+            Device::Interpreter => None,
+            Device::Vulkan(tools) => Some(Backend::Vulkan(&tools.0, &tools.1)),
+            Device::Direct3d(fxc) => Some(Backend::Direct3d(fxc)),
+        }
+    }
+}
+
+fn explain(source: &Source, error: execute::Error) -> Failure {
+    match error {
+        execute::Error::Compile(error) => source.error(error),
+        execute::Error::Device(error) => error.into(),
+    }
+}
+
+fn read_buffer(text: &str, ty: Scalar) -> sylvite_ir::Result<Buffer> {
+    match text.strip_prefix("zeros:") {
+        Some(shape) => zeros(shape, ty.bytes()),
+        None => npy::read(Path::new(text), ty),
     }
 }
 
@@ -211,8 +269,8 @@ fn zeros(shape: &str, element_bytes: u32) -> sylvite_ir::Result<Buffer> {
     let invalid = || Error::new(format!("`{shape}` is not a shape such as 480x640, of at most 2^27 elements"));
     let mut extents = Vec::new();
     let mut element_count: u64 = 1;
-    // A buffer lists its extents innermost first.
-    for extent in shape.rsplit('x') {
+    // A buffer lists its extents innermost first. One of no dimensions has one element.
+    for extent in shape.rsplit('x').filter(|_| !shape.is_empty()) {
         let extent: u32 = extent.parse().map_err(|_| invalid())?;
         extents.push(extent);
         element_count = element_count.saturating_mul(extent.into());
