@@ -17,18 +17,19 @@ use sylvite_ir::{Error, Result};
 use super::python;
 
 /// The files of `src/halide/cpp`, each after those that it includes. The header's come first.
-const SOURCES: [(&str, &str); 9] = [
+const SOURCES: [(&str, &str); 10] = [
     ("writer.h", include_str!("../halide/cpp/writer.h")),
     ("process.h", include_str!("../halide/cpp/process.h")),
     ("compile.h", include_str!("../halide/cpp/compile.h")),
     ("scratch.h", include_str!("../halide/cpp/scratch.h")),
     ("link.h", include_str!("../halide/cpp/link.h")),
+    ("aliases.h", include_str!("../halide/cpp/aliases.h")),
     ("offload.h", include_str!("../halide/cpp/offload.h")),
     ("child.h", include_str!("../halide/cpp/child.h")),
     ("adapter.cpp", include_str!("../halide/cpp/adapter.cpp")),
     ("preload.cpp", include_str!("../halide/cpp/preload.cpp")),
 ];
-const PORTABLE_SOURCES: usize = 6;
+const PORTABLE_SOURCES: usize = 7;
 
 /// The portable header, as one file.
 pub(crate) fn header() -> String {

@@ -8,6 +8,7 @@
 #include <random>
 #include <sstream>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "process.h"
@@ -56,7 +57,7 @@ inline Options naming(const std::string &pipeline, Options options) {
 }
 
 inline std::string cannot_run(const Options &options, int error) {
-    return "Cannot run `" + options.program.string() + "`: " + std::strerror(error) +
+    return "Cannot run `" + options.program.string() + "`: " + std::generic_category().message(error) +
            ". Put Sylvite on PATH, or set sylvite::Options::program.";
 }
 

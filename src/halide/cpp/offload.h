@@ -5,6 +5,7 @@
 #include <Halide.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -14,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "aliases.h"
 #include "compile.h"
 #include "link.h"
 #include "scratch.h"
@@ -71,6 +73,8 @@ inline Expr embedded(const Halide::Buffer<> &buffer) {
     return hl::Call::make(Halide::Handle(), hl::Call::buffer_get_host, {descriptor}, hl::Call::Extern);
 }
 
+inline std::atomic<bool> has_compiled_a_kernel{false};
+
 // Offloads one pipeline.
 class Offloader : private hl::IRMutator {
 public:
@@ -81,6 +85,7 @@ public:
         if (launches.same_as(pipeline)) return pipeline;
 
         std::vector<char> hlsl = compile(kernels.text(), target, options);
+        has_compiled_a_kernel = true;
         Launcher launcher = Launcher::take_from(hlsl);
         if (!launcher.is_wanted()) launches = ScratchAllocator::apply(launches, hlsl.data());
 
@@ -108,7 +113,7 @@ private:
     KernelWriter kernels;
 
     static Expr state() {
-        return hl::Load::make(Halide::Handle(), state_name, 0, {}, {}, hl::const_true(), {});
+        return make_load(Halide::Handle(), state_name, 0, hl::const_true(), 0);
     }
 
     // Buffers come first, then wider types before narrower ones. Halide's sort is not stable either, so with the same
@@ -124,17 +129,19 @@ private:
 
     using hl::IRMutator::visit;
 
-    hl::Stmt visit(const hl::For *loop) override {
-        if (!hl::is_gpu(loop->for_type)) return hl::IRMutator::visit(loop);
-        if (loop->device_api != Halide::DeviceAPI::D3D12Compute) return loop;
+    hl::Stmt visit(const hl::For *original) override {
+        if (!hl::is_gpu(original->for_type)) return hl::IRMutator::visit(original);
+        if (original->device_api != Halide::DeviceAPI::D3D12Compute) return original;
 
+        hl::Stmt kernel = AliasFlattener::apply(original);
+        const hl::For *loop = kernel.as<hl::For>();
         std::vector<hl::DeviceArgument> arguments = arguments_of(loop);
         std::string entry = kernels.add(loop, hl::c_print_name(hl::unique_name("kernel_" + loop->name)), arguments);
 
         // Three parallel lists, each ended by a zero.
         std::vector<Expr> types, addresses, is_buffer;
         for (const hl::DeviceArgument &argument : arguments) {
-            types.emplace_back(halide_type_t(argument.type).as_u32());
+            types.push_back(type_word(argument.type));
             addresses.push_back(argument.is_buffer ? hl::Variable::make(Halide::Handle(), argument.name + ".buffer")
                                                    : struct_of({hl::Variable::make(argument.type, argument.name)}));
             is_buffer.emplace_back(uint8_t(argument.is_buffer));

@@ -17,6 +17,21 @@ inline Halide::Expr struct_of(const std::vector<Halide::Expr> &fields) {
     return hl::Call::make(Halide::Handle(), hl::Call::make_struct, fields, hl::Call::Intrinsic);
 }
 
+// Up to Halide 21, the runtime's record of a type ends with a count of lanes. Later those bytes are reserved.
+template <typename Record = halide_type_t>
+auto lanes_field(int) -> decltype(uint32_t(Record().lanes)) {
+    return 1;
+}
+template <typename Record = halide_type_t>
+uint32_t lanes_field(long) {
+    return 0;
+}
+
+// A scalar type as the runtime takes it.
+inline Halide::Expr type_word(Halide::Type type) {
+    return Halide::Expr(uint32_t(type.code()) | uint32_t(type.bits()) << 8 | lanes_field(0) << 16);
+}
+
 class ScratchAllocator : private hl::IRMutator {
 public:
     // `hlsl` is the source of the pipeline's kernels, which says what each needs.
@@ -52,7 +67,7 @@ private:
     }
 
     static void add_argument(std::vector<Expr> &launch, Halide::Type type, const Expr &address, bool buffer) {
-        append(launch[types], Expr(halide_type_t(type).as_u32()));
+        append(launch[types], type_word(type));
         append(launch[addresses], address);
         append(launch[is_buffer], Expr(uint8_t(buffer)));
     }

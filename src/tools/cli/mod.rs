@@ -4,6 +4,7 @@
 // what it writes in an `output::Outputs`, and fails with a `failure::Failure`, which is a rendered diagnostic. Flags that
 // several share are in `settings`, `simplifier`, `watch`, `oracle` and `solver`.
 
+mod cmake;
 mod compile;
 mod completions;
 mod destination;
@@ -65,6 +66,8 @@ enum Command {
     Halide(halide::Halide),
     /// Print the C++ header that makes a Pipeline or a Generator use Sylvite on any system
     Header(halide::Header),
+    /// Write the CMake package, for find_package(Sylvite)
+    Cmake(cmake::Cmake),
     /// Report which Halide, compilers and devices are here, and what each way in lacks
     Doctor(doctor::Doctor),
     #[command(hide = true)]
@@ -85,7 +88,7 @@ enum Command {
     Prove(prove::Prove),
     /// Compare two kernels: by proof where they have no loops or barriers, and by testing otherwise
     Equiv(equiv::Equiv),
-    /// Run one kernel on scalars and .npy buffers
+    /// Run a kernel or a whole pipeline on scalars and .npy buffers
     Run(run::Run),
     /// Test the passes on random kernels, and reduce those that fail
     Fuzz(fuzz::Fuzz),
@@ -102,6 +105,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Compile(command) => done(command.run(&registry)),
         Command::Halide(command) => command.run(&registry),
         Command::Header(command) => done(command.run()),
+        Command::Cmake(command) => done(command.run()),
         Command::Doctor(command) => done(command.run()),
         Command::HalideAdapter(command) => done(command.run()),
         Command::HalideModule(mut command) => done(command.run(&registry)),
