@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sylvite_ir::{Kernel, Result};
 
-use crate::{Feature, Features, Options};
+use crate::{Feature, Features, Options, Remarks};
 
 /// What a pass needs and does, in terms of [`Feature`](crate::Feature)s. The manager holds it to this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,16 +53,28 @@ pub trait Pass: Sync {
     fn run(&self, kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>>;
 }
 
-/// The options that a pass reads and the counters that it writes.
+/// The options that a pass reads and the counters and remarks that it writes.
 pub struct Context<'o> {
     options: &'o Options,
     pub(crate) counters: BTreeMap<String, u64>,
+    remarks: Remarks,
 }
 
 impl<'o> Context<'o> {
     /// A context with no counts.
     pub fn new(options: &'o Options) -> Context<'o> {
-        Context { options, counters: BTreeMap::new() }
+        Context { options, counters: BTreeMap::new(), remarks: Remarks::default() }
+    }
+
+    /// The same, but it keeps what the passes remark, for each [`Step`](crate::Step) to show.
+    #[must_use]
+    pub fn with_remarks(self) -> Context<'o> {
+        Context { remarks: Remarks::listening(), ..self }
+    }
+
+    /// Where the running pass says what it did, and why it left something alone.
+    pub fn remarks(&self) -> Remarks {
+        self.remarks.clone()
     }
 
     /// The settings of this compilation.

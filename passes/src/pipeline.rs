@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use sylvite_ir::{Error, Kernel, Result};
+use sylvite_ir::{Error, Kernel, Result, Span};
 
 use crate::analysis::newly_divergent_barrier;
-use crate::{Context, Costs, Features, Pass};
+use crate::{Context, Costs, Features, Pass, Remark};
 
 /// Passes in an order. A [`Registry`](crate::Registry) makes one.
 #[derive(Clone)]
@@ -31,6 +31,8 @@ pub struct Step<'s> {
     pub time: Duration,
     /// What it [counted](Context::count).
     pub counters: &'s BTreeMap<String, u64>,
+    /// What it [remarked](Context::remarks), if the context [keeps that](Context::with_remarks).
+    pub remarks: &'s [Remark],
     costs: &'s Costs,
 }
 
@@ -70,6 +72,7 @@ impl Pipeline {
     ) -> Result<Kernel> {
         let options = context.options();
         let native = options.native();
+        let remarks = context.remarks();
         let mut present = Features::of(&kernel) - native;
         for (&pass, number) in self.passes.iter().zip(1..) {
             let started = Instant::now();
@@ -81,6 +84,10 @@ impl Pipeline {
             if has_work {
                 self.check_order(pass, &kernel, contract.after & present)?;
                 changed = pass.run(&kernel, context)?;
+            } else if remarks.are_wanted() {
+                let absent: Vec<String> = contract.only_for.iter().map(|feature| feature.to_string()).collect();
+                let why = format!("skipped: the kernel has no {} to lower for this target", absent.join(", and no "));
+                remarks.missed(Span::default(), why);
             }
 
             let allowed = (present | contract.introduces | Features::late()) - contract.removes;
@@ -98,6 +105,7 @@ impl Pipeline {
                 after: changed.as_ref().unwrap_or(&kernel),
                 time: started.elapsed(),
                 counters: &context.counters,
+                remarks: &remarks.take(|| changed.as_ref().is_some_and(|after| *after != kernel)),
                 costs: &options.costs,
             })?;
             if let Some(after) = changed {

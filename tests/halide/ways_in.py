@@ -203,7 +203,8 @@ class WaysIn(unittest.TestCase):
 
         # A library with no kernel of Sylvite's must fail again, and not pass for up to date.
         for _ in range(2):
-            failure = self.call(cmake, "--build", "build", "--target", "for_opencl.update", status=1 if tool == "Ninja" else 2)
+            status = 1 if tool == "Ninja" else 2
+            failure = self.call(cmake, "--build", "build", "--target", "for_opencl.update", status=status)
             self.assertIn("sylvite_use had no effect", failure)
 
     def test_cmake_with_ninja(self) -> None:
