@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use rayon::prelude::*;
-use sylvite_ir::{Kernel, Result, Span};
+use sylvite_ir::{Kernel, Result};
 use sylvite_passes::{Context, Options, Pipeline, Registry, Step};
 
 use crate::reflect::{KernelInfo, Reflection};
@@ -18,8 +18,8 @@ pub struct Module {
     pub hlsl: String,
     /// The interface of each kernel.
     pub reflection: Reflection,
-    /// The input that each line of the source came from.
-    pub(crate) origins: Vec<Span>,
+    /// What each line of the source was printed from.
+    pub(crate) origins: Vec<hlsl::Origin>,
 }
 
 /// The settings and passes of a compilation.
@@ -32,6 +32,8 @@ pub struct Compiler {
     pub pipeline: Option<Pipeline>,
     /// What the banner says, where the other fields do not: a compilation that resumes has fewer passes left to run.
     pub(crate) stated_flags: Option<Vec<String>>,
+    /// Whether an observer sees what the passes remark.
+    pub(crate) keeps_remarks: bool,
 }
 
 /// Sees each pass run on the kernel at some position in the module. Kernels compile in parallel.
@@ -42,7 +44,7 @@ impl Compiler {
     pub fn new(target: &Target) -> Compiler {
         let mut options = Options::default();
         options.shader_model = target.shader_model();
-        Compiler { options, pipeline: None, stated_flags: None }
+        Compiler { options, pipeline: None, stated_flags: None, keeps_remarks: false }
     }
 
     /// Compiles kernels, in parallel, into one module. The error is that of the first kernel that has one.
@@ -69,8 +71,11 @@ impl Compiler {
         let pipeline = self.passes();
         in_parallel(kernels, |position, kernel| {
             kernel.verify()?;
-            let lowered =
-                pipeline.run(kernel.clone(), &mut Context::new(&self.options), |step| observe(position, step))?;
+            let mut context = Context::new(&self.options);
+            if self.keeps_remarks {
+                context = context.with_remarks();
+            }
+            let lowered = pipeline.run(kernel.clone(), &mut context, |step| observe(position, step))?;
             lowered.verify().map_err(|error| error.with_help("a pass has made invalid IR; --verify-each names it"))?;
             Ok(lowered)
         })
@@ -78,13 +83,21 @@ impl Compiler {
 
     /// Prints kernels that are fully lowered.
     pub(crate) fn print(&self, lowered: &[Kernel]) -> Result<Module> {
-        let entries = hlsl::entry_names(lowered)?;
-        let printed = in_parallel(lowered, |position, kernel| {
-            let completed = match &self.pipeline {
-                Some(pipeline) => completion::complete(kernel, pipeline, &self.options)?,
-                None => Cow::Borrowed(kernel),
-            };
-            let kernel = completed.as_ref();
+        let completed: Vec<Cow<Kernel>> = lowered.iter().map(|kernel| self.complete(kernel)).collect::<Result<_>>()?;
+        self.print_completed(&completed)
+    }
+
+    /// A lowered kernel, after the last passes if a list of the user's has left them out.
+    pub(crate) fn complete<'k>(&self, lowered: &'k Kernel) -> Result<Cow<'k, Kernel>> {
+        match &self.pipeline {
+            Some(pipeline) => completion::complete(lowered, pipeline, &self.options),
+            None => Ok(Cow::Borrowed(lowered)),
+        }
+    }
+
+    pub(crate) fn print_completed(&self, kernels: &[Cow<Kernel>]) -> Result<Module> {
+        let entries = hlsl::entry_names(kernels.iter().map(Cow::as_ref))?;
+        let printed = in_parallel(kernels, |position, kernel| {
             runtime_limits::check_lowered(kernel, &self.options)?;
             let info = KernelInfo::of(kernel, &self.options);
             Ok((hlsl::Shader::print(kernel, &info, &self.options, &entries, position)?, info))
@@ -95,7 +108,7 @@ impl Compiler {
     }
 }
 
-fn in_parallel<T: Send>(kernels: &[Kernel], work: impl Fn(usize, &Kernel) -> Result<T> + Sync) -> Result<Vec<T>> {
+fn in_parallel<K: Sync, T: Send>(kernels: &[K], work: impl Fn(usize, &K) -> Result<T> + Sync) -> Result<Vec<T>> {
     // A lone kernel is not worth starting threads for.
     if let [only] = kernels {
         return Ok(vec![work(0, only)?]);

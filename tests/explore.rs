@@ -1,76 +1,107 @@
-//! The page of `sylvite explore`, in Chromium.
+//! What `sylvite explore` and `--remarks` report. `tests/browser/run` tests the page itself.
 
 mod support;
 
-use std::process::Command;
-
+use rayon::prelude::*;
+use serde_json::Value;
 use support::{Folder, repository};
 
 const MARKUP: &str = "</script><img src=x onerror=document.title='run'>";
 
-/// Opens the page for a file with `script` added, and returns what that returns.
-fn in_browser(folder: &Folder, file: &str, script: &str) -> String {
-    folder.succeeds(&["explore", file, "-o", "page.html"]);
-    let probe = format!(
-        "<script>const press = (key) => document.body.dispatchEvent(new KeyboardEvent('keydown', {{key, bubbles: true}}));
-         const all = (selector) => [...document.querySelectorAll(selector)];
-         document.documentElement.textContent = 'answer:' + (() => {{ {script} }})() + ':end';</script>"
-    );
-    folder.write("page.html", folder.read("page.html") + &probe);
-    let mut chromium = Command::new("chromium");
-    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);
-    chromium.args(["--disable-background-networking", "--disable-component-update"]);
-    // Chromium's sandbox refuses to start as root.
-    let user = Command::new("id").arg("-u").output().unwrap().stdout;
-    chromium.args((user == b"0\n").then_some("--no-sandbox"));
-    chromium.arg(format!("--user-data-dir={}", folder.path("profile").display())).arg(folder.path("page.html"));
-    let page = String::from_utf8(chromium.output().expect("install chromium").stdout).unwrap();
-    page.split_once("<html lang=\"en\">answer:")
-        .and_then(|(_, rest)| rest.split_once(":end"))
-        .expect("the script failed")
-        .0
-        .into()
+fn data_of(page: &str) -> Value {
+    let (_, rest) = page.split_once("type=\"application/json\">").unwrap();
+    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
 }
 
-fn with_markup() -> Folder {
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+#[test]
+fn the_page_is_self_contained_and_the_same_every_time() {
     let folder = Folder::new();
     folder.write(
         "k.syl",
         format!("syl 1\nkernel k(`{MARKUP}`: buffer<i32>) {{\nfor x in threads.x(8)\n`{MARKUP}`[x] = x & 255\n}}"),
     );
-    folder
-}
-
-#[test]
-fn the_page_is_self_contained_and_the_same_every_time() {
-    let folder = with_markup();
     let [first, second] = [(); 2].map(|()| folder.succeeds(&["explore", "k.syl", "-o", "-"]).output);
     assert_eq!(first, second);
     assert!(!first.contains("://") && !first.contains("<img") && first.matches("</script>").count() == 2);
 }
 
 #[test]
-#[ignore = "needs Chromium"]
-fn search_finds_the_pass_that_removed_a_mask_and_markup_stays_text() {
-    let script = "ui.find.value = '& 255'; ui.find.oninput();
-        const tallies = all('.tally').map((node) => node.parentNode.firstChild.textContent + ' ' + node.textContent);
-        press('ArrowRight');
-        return [...tallies, ui.pass.textContent, all('.removed .found').length > 0, all('img').length, document.title];";
-    assert_eq!(in_browser(&with_markup(), "k.syl", script), "input 0 → 1,simplify 1 → 0,simplify,true,0,k.syl");
+fn a_compilation_that_stops_early_still_has_a_report() {
+    let (folder, file) = (Folder::new(), repository("examples/brighten.syl"));
+    for (flag, status, kind, last_pass) in [
+        ("--stop-after=narrow-ints", 0, "stopped", "narrow-ints"),
+        ("--passes=intrinsics", 0, "stopped", "intrinsics"),
+        ("--passes=powers-of-two,narrow-ints", 1, "error", "powers-of-two"),
+    ] {
+        let outcome = folder.run(&["explore", &file, flag, "-o", "-"]);
+        assert_eq!(outcome.status, Some(status), "{flag}: {}", outcome.errors);
+        let kernel = &data_of(&outcome.output)["settings"][0]["kernels"][0];
+        assert_eq!(kernel["stopped"]["kind"], kind, "{flag}");
+        assert_eq!(list(&kernel["stages"]).last().unwrap()["pass"], last_pass);
+    }
+    assert!(folder.fails(&["explore", &file, "--compare=-O7"]).contains("in `--compare=-O7`"));
+}
+
+/// Whether a line of HLSL leads to a line of Halide's that does such work, and not to some header.
+fn leads_to_its_computation(hlsl: &str, halide: &str) -> bool {
+    let computes = halide.starts_with("let ") || halide.contains("] = ");
+    if hlsl.contains("= int(group_id.") || hlsl.contains("= int(id_in_group.") {
+        halide.starts_with("gpu_")
+    } else if hlsl.starts_with("for (") {
+        halide.starts_with("for (")
+    } else if hlsl.starts_with("if (") {
+        computes || halide.contains("if (")
+    } else if hlsl.contains("Barrier") {
+        halide.starts_with("gpu_thread_barrier")
+    } else {
+        computes
+    }
 }
 
 #[test]
-#[ignore = "needs Chromium"]
-fn every_stage_of_the_largest_pipeline_draws_and_hlsl_leads_to_its_input() {
-    let script = "let drawn = 0;
-        report.kernels.forEach(() => {
-            press('Home');
-            while (ui.pass.textContent !== 'HLSL') { drawn += all('.line').length > 0; press('ArrowDown'); }
-            press(']');
-        });
-        all('.hlsl .line').findLast((node) => node.textContent.includes('blend0[')).click();
-        const stages = report.kernels.flatMap((each) => each.stages).length;
-        return [drawn === stages, all('.input .chosen')[0].textContent.trim().slice(0, 7)];";
-    let file = repository("tests/corpus/apps.pyramid_blend.stmt");
-    assert_eq!(in_browser(&Folder::new(), &file, script), "true,blend0[");
+fn nearly_every_statement_of_the_apps_leads_to_its_computation() {
+    let files = std::fs::read_dir(repository("tests/corpus")).unwrap().map(|entry| entry.unwrap().path());
+    let apps: Vec<_> = files.filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with("apps.")).collect();
+    let verdicts_of = |app: &std::path::PathBuf| {
+        let data = data_of(&Folder::new().succeeds(&["explore", app.to_str().unwrap(), "-o", "-"]).output);
+        let mut verdicts = Vec::new();
+        for kernel in list(&data["settings"][0]["kernels"]) {
+            let lines = list(&kernel["hlsl"]).iter().map(|line| (line[0].as_str().unwrap().trim(), &line[1][0]));
+            let body = lines.skip_while(|(text, _)| !text.starts_with("void ")).skip(1);
+            for (text, place) in body.filter(|(text, _)| text.ends_with(';') || text.contains(") {")) {
+                let line = place.as_u64().and_then(|place| kernel["places"][place as usize]["at"][0].as_u64());
+                let halide = line.map_or("", |line| data["source"][line as usize].as_str().unwrap().trim());
+                verdicts.push((leads_to_its_computation(text, halide), format!("{text:.70}  <-  {halide:.50}")));
+            }
+        }
+        verdicts
+    };
+    let verdicts: Vec<(bool, String)> = apps.par_iter().flat_map(verdicts_of).collect();
+    let lost: Vec<_> = verdicts.iter().filter(|(leads, _)| !leads).map(|(_, lines)| lines.as_str()).collect();
+    println!("{} of {} statements are lost:\n{}", lost.len(), verdicts.len(), lost.join("\n"));
+    assert!(verdicts.len() > 1000 && lost.len() * 20 <= verdicts.len());
+}
+
+#[test]
+fn remarks_have_places_and_can_be_chosen_by_pass() {
+    let folder = Folder::new();
+    folder.write(
+        "k.syl",
+        "syl 1 kernel k(src: buffer<i32>, out: buffer<i32>, n: i32) {
+private table: i32[4]
+table[n] = src[0]
+out[0] = table[1] + src[0]
+}",
+    );
+    let remarks = |flag| folder.succeeds(&["compile", "k.syl", flag]).errors;
+    let reused = "k.syl:4:21: reuse-loads: applied: load removed: the thread holds this element\n";
+    assert_eq!(remarks("--remarks=reuse-loads"), reused);
+    let all = remarks("--remarks");
+    assert!(all.contains(reused) && all.contains("k.syl:3:1: promote-arrays: missed: `table` stays an array"), "{all}");
+    assert!(remarks("--remarks=scalarize").contains("skipped") && !all.contains("skipped"));
+    assert!(folder.fails(&["compile", "k.syl", "--remarks=unrol"]).contains("did you mean `unroll`"));
 }

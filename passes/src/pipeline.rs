@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use sylvite_ir::{Error, Kernel, Result, Span};
+use sylvite_ir::{Error, Kernel, Result};
 
 use crate::analysis::newly_divergent_barrier;
 use crate::{Context, Costs, Features, Pass, Remark};
@@ -86,8 +86,10 @@ impl Pipeline {
                 changed = pass.run(&kernel, context)?;
             } else if remarks.are_wanted() {
                 let absent: Vec<String> = contract.only_for.iter().map(|feature| feature.to_string()).collect();
-                let why = format!("skipped: the kernel has no {} to lower for this target", absent.join(", and no "));
-                remarks.missed(Span::default(), why);
+                remarks.idle(format_args!(
+                    "skipped: for this target, the kernel needs no lowering of {}",
+                    absent.join(", or of ")
+                ));
             }
 
             let allowed = (present | contract.introduces | Features::late()) - contract.removes;

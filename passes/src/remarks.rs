@@ -64,9 +64,15 @@ impl Remarks {
         self.add(RemarkKind::Applied, span, &message);
     }
 
-    /// Says why the pass has done nothing at a place.
+    /// Says why the pass has done nothing at a place. The remark is dropped if the pass is also applied there, as one
+    /// that works in rounds may be.
     pub fn missed(&self, span: Span, message: impl Display) {
         self.add(RemarkKind::Missed, span, &message);
+    }
+
+    /// Says why the pass has nothing to do in the whole kernel. The remark is dropped if it changes the kernel after all.
+    pub fn idle(&self, message: impl Display) {
+        self.missed(Span::default(), message);
     }
 
     pub(crate) fn add(&self, kind: RemarkKind, span: Span, message: &dyn Display) {
@@ -80,9 +86,16 @@ impl Remarks {
     pub(crate) fn take(&self, has_changed_kernel: impl FnOnce() -> bool) -> Vec<Remark> {
         let Some(list) = &self.0 else { return Vec::new() };
         let mut remarks = std::mem::take(&mut *list.lock().unwrap_or_else(PoisonError::into_inner));
-        let keeps_applied = has_changed_kernel();
+        let has_changed = has_changed_kernel();
+        let applied = remarks.iter().filter(|remark| remark.kind == RemarkKind::Applied);
+        let changed_places: FxHashSet<Span> = applied.map(|remark| remark.span).chain([Span::default()]).collect();
+        let is_true = |remark: &Remark| match remark.kind {
+            RemarkKind::Applied => has_changed,
+            RemarkKind::Missed => !(has_changed && changed_places.contains(&remark.span)),
+            RemarkKind::Matched(_) => true,
+        };
         let mut seen = FxHashSet::default();
-        remarks.retain(|remark| (keeps_applied || remark.kind != RemarkKind::Applied) && seen.insert(remark.clone()));
+        remarks.retain(|remark| is_true(remark) && seen.insert(remark.clone()));
         remarks
     }
 }

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 use sylvite_ir::{MemoryId, Node, Param, Size, Space, UniformId};
 
-use super::Printer;
 use super::literal::type_name;
 use super::scratch::BLOCK_COUNTS;
+use super::{Origin, Printer};
 use crate::reflect::{BufferInfo, KernelInfo, View};
 
 /// A constant buffer is an array of `uint4`.
@@ -47,7 +47,7 @@ impl Printer<'_> {
                 format!("cbuffer {holder} : register({register}) {{ uint4 {name}[{rows}]; }};")
             }
         };
-        self.origin = memory.span;
+        self.origin = Origin::Span(memory.span);
         self.line(declaration);
         self.memory_names.insert(id, name);
     }
@@ -62,7 +62,7 @@ impl Printer<'_> {
                 Size::Fixed(length) => length.max(1).to_string(),
                 _ => "__GROUPSHARED_SIZE_IN_BYTES / 4".into(),
             };
-            self.origin = memory.span;
+            self.origin = Origin::Span(memory.span);
             self.line(format_args!("{storage}{} {name}[{length}];", type_name(memory.element)));
             self.memory_names.insert(id, name);
         }
@@ -87,7 +87,7 @@ impl Printer<'_> {
             let (uniform, member) = (&kernel[id], self.names.local(&kernel[id].name));
             // A narrow one that nothing reads has not been widened, and only holds its place.
             let ty = if (8..32).contains(&uniform.ty.bits()) { "uint" } else { type_name(uniform.ty) };
-            self.origin = uniform.span;
+            self.origin = Origin::Span(uniform.span);
             self.line(format_args!("{ty} {member};"));
             members.insert(id, format!("{args}.{member}"));
         }

@@ -3,8 +3,8 @@
 use sylvite_ir::op::{CoreOp, Family, HardwareOp, IntrinsicOp, LibraryOp, RoundingOp, StrictOp, VectorOp};
 use sylvite_ir::{Const, Node, Op, Scalar, Slot, Value};
 
-use super::Printer;
 use super::literal::{literal, type_name};
+use super::{Origin, Printer};
 
 /// How tightly an expression binds. Only arithmetic relies on precedence; the rest is bracketed.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -74,7 +74,7 @@ impl Printer<'_> {
     /// Declares a variable that a later statement assigns.
     pub(super) fn declare(&mut self, value: Value) {
         let declaration = self.new_variable(value);
-        self.line(format_args!("{declaration};"));
+        self.line_from(value, format!("{declaration};"));
     }
 
     /// Gives a value a variable, and returns its type and name.
@@ -86,12 +86,9 @@ impl Printer<'_> {
         declaration
     }
 
-    /// A line whose origin is that of a value, if the value has one.
-    fn line_from(&mut self, value: Value, line: String) {
-        let (span, outer_origin) = (self.kernel.span_of(value), self.origin);
-        if span.range().is_some() {
-            self.origin = span;
-        }
+    /// A line that gives a value.
+    pub(super) fn line_from(&mut self, value: Value, line: String) {
+        let outer_origin = std::mem::replace(&mut self.origin, Origin::Value(value));
         self.line(line);
         self.origin = outer_origin;
     }

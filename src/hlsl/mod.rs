@@ -16,7 +16,7 @@ use std::fmt::{Display, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sylvite_ir::limits::{MAX_THREADS, MAX_THREADS_Z};
-use sylvite_ir::{Axis, Error, Kernel, MemoryId, Node, Result, Schedule, Slot, Span, Stmt, ValueMap};
+use sylvite_ir::{Axis, Error, Kernel, MemoryId, Node, Result, Schedule, Slot, Span, Stmt, StmtId, Value, ValueMap};
 use sylvite_passes::Options;
 
 use crate::reflect::KernelInfo;
@@ -36,7 +36,7 @@ const LOOP_MACRO_DEFINITION: &str = "
 ";
 
 /// The entry names of a module, which must be distinct and usable as they are.
-pub fn entry_names(kernels: &[Kernel]) -> Result<FxHashSet<&str>> {
+pub fn entry_names<'k>(kernels: impl Iterator<Item = &'k Kernel>) -> Result<FxHashSet<&'k str>> {
     let mut entries = FxHashSet::default();
     for kernel in kernels {
         let problem = if !names::is_usable_entry(&kernel.name) {
@@ -52,8 +52,16 @@ pub fn entry_names(kernels: &[Kernel]) -> Result<FxHashSet<&str>> {
     Ok(entries)
 }
 
+/// What a line was printed from. Values and statements are those of the kernel that the line is in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Span(Span),
+    Value(Value),
+    Stmt(StmtId),
+}
+
 /// The whole source, and the origin of each of its lines.
-pub fn module(shaders: &[Shader], banner: &str, options: &Options) -> (String, Vec<Span>) {
+pub fn module(shaders: &[Shader], banner: &str, options: &Options) -> (String, Vec<Origin>) {
     let mut source = String::new();
     if !options.uses_fxc() {
         // Halide's runtime looks at the very first bytes to choose between FXC and DXC.
@@ -63,7 +71,7 @@ pub fn module(shaders: &[Shader], banner: &str, options: &Options) -> (String, V
     if shaders.iter().any(|shader| shader.has_for_loop) {
         source += LOOP_MACRO_DEFINITION;
     }
-    let mut origins = vec![Span::default(); source.lines().count()];
+    let mut origins = vec![Origin::Span(Span::default()); source.lines().count()];
     for shader in shaders {
         source += &shader.text;
         origins.extend(&shader.origins);
@@ -74,7 +82,7 @@ pub fn module(shaders: &[Shader], banner: &str, options: &Options) -> (String, V
 /// One kernel's declarations and entry point.
 pub struct Shader {
     text: String,
-    origins: Vec<Span>,
+    origins: Vec<Origin>,
     has_for_loop: bool,
 }
 
@@ -100,7 +108,7 @@ impl Shader {
             memory_names: FxHashMap::default(),
             scratch: None,
             text: String::new(),
-            origin: kernel.span,
+            origin: Origin::Span(kernel.span),
             origins: Vec::new(),
             depth: 0,
         };
@@ -132,10 +140,10 @@ struct Printer<'k> {
     memory_names: FxHashMap<MemoryId, String>,
     scratch: Option<scratch::ScratchNames>,
     text: String,
-    /// The input that is being printed.
-    origin: Span,
-    /// The input of each line so far.
-    origins: Vec<Span>,
+    /// What is being printed.
+    origin: Origin,
+    /// That of each line so far.
+    origins: Vec<Origin>,
     /// The level of indentation.
     depth: usize,
 }
@@ -214,7 +222,7 @@ impl Printer<'_> {
         let kernel = self.kernel;
         let (block, thread) = (self.names.local("group_id"), self.names.local("id_in_group"));
         let thread_counts = Axis::ALL.map(|axis| self.group_extent(axis)).join(", ");
-        self.origin = kernel.span;
+        self.origin = Origin::Span(kernel.span);
         self.line("");
         self.line(format_args!("[numthreads({thread_counts})]"));
         self.open(format_args!("void {}(uint3 {block} : SV_GroupID, uint3 {thread} : SV_GroupThreadID)", kernel.name));

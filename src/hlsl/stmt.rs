@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use sylvite_ir::{Fence, Loop, Region, Slot, Stmt, StmtId, Value, WaveOp};
 
 use super::literal::type_name;
-use super::{LOOP_MACRO, Printer};
+use super::{LOOP_MACRO, Origin, Printer};
 
 /// FXC wants leave to end a loop on something that was loaded.
 const MAY_DEPEND_ON_MEMORY: &str = "[allow_uav_condition]";
@@ -12,7 +12,7 @@ const MAY_DEPEND_ON_MEMORY: &str = "[allow_uav_condition]";
 impl Printer<'_> {
     pub(super) fn stmts(&mut self, region: &Region) {
         for &id in &region.stmts {
-            let outer_origin = std::mem::replace(&mut self.origin, self.kernel.stmt_span(id));
+            let outer_origin = std::mem::replace(&mut self.origin, Origin::Stmt(id));
             self.compute(Slot::Before(id));
             self.stmt(id);
             self.origin = outer_origin;
@@ -150,14 +150,15 @@ impl Printer<'_> {
             let mut source = self.value(value);
             if self.text_reads_any(value, &assigned_earlier) {
                 let saved = self.names.local("next");
-                self.line(format_args!("{} {saved} = {source};", type_name(self.kernel.ty(target).scalar)));
+                let ty = type_name(self.kernel.ty(target).scalar);
+                self.line_from(target, format!("{ty} {saved} = {source};"));
                 source = saved;
             }
             sources.push(source);
             assigned_earlier.insert(target);
         }
         for (&target, source) in targets.iter().zip(sources) {
-            self.line(format_args!("{} = {source};", self.value(target)));
+            self.line_from(target, format!("{} = {source};", self.value(target)));
         }
     }
 

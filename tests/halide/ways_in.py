@@ -89,6 +89,13 @@ class WaysIn(unittest.TestCase):
                 self.assertFalse((self.work / f"print{version}.obj").exists())
                 self.assertRegex(self.pipeline(version, "require"), "(?s)Warning.*are dropped")
 
+    def test_each_pipeline_gets_a_report(self) -> None:
+        for variant in ["plain", "other", "plain"]:
+            self.pipeline(21, variant, "--explore", "reports")
+        reports = sorted((self.work / "reports").iterdir())
+        self.assertEqual(len(reports), 2)
+        self.assertIn("_kernel_scaled_s0_x_x_block_id_x", (self.work / "reports/scale.html").read_text())
+
     def test_the_running_halide_wins_over_the_root(self) -> None:
         self.pipeline(19, "plain", "--halide-root", root(21))
         self.assertIn(SYLVITE_HLSL, (self.work / "plain19.stmt").read_text())

@@ -22,6 +22,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
             // Looking only a little way back keeps the pass linear.
             let earlier = &region.stmts[position.saturating_sub(32)..position];
             if is_silent(kernel, &aliasing, &facts, id, earlier) {
+                context.remarks().applied(kernel.stmt_span(id), "removed: the element already holds this value");
                 silent.insert(id);
             }
         }

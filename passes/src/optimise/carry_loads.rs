@@ -27,17 +27,23 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let options = context.options();
+    let (options, remarks) = (context.options(), context.remarks());
     in_rounds(kernel, options, |kernel| {
         let loops = counted_loops(kernel);
         if loops.is_empty() {
+            remarks.idle("the kernel has no loop");
             return Ok(None);
         }
         let aliasing = Aliasing::of(kernel, options);
         let mut carried = FxHashMap::default();
         for (id, for_loop) in loops {
             let loads = Body::of(kernel, &aliasing, &options.tuning, for_loop).loads_to_carry();
-            if !loads.is_empty() {
+            if loads.is_empty() {
+                remarks.missed(
+                    kernel.stmt_span(id),
+                    "nothing carried: no load is known to get what the iteration before held",
+                );
+            } else {
                 carried.insert(id, loads);
             }
         }
@@ -48,6 +54,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         }
         if carried.is_empty() {
             return Ok(None);
+        }
+        for (id, _) in kernel.stmts().filter(|(id, _)| carried.contains_key(id)) {
+            let count = carried[&id].len();
+            remarks
+                .applied(kernel.stmt_span(id), format_args!("{count} of its loads now come from the iteration before"));
         }
         let removed: FxHashSet<Value> = carried.values().flatten().map(|load| load.result).collect();
         context.count("loads carried", removed.len() as u64);

@@ -24,18 +24,26 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    let remarks = context.remarks();
     let folded = in_rounds(kernel, context.options(), |kernel| {
         let mut folding = Folding { effects: Effects::of_region(kernel, kernel.body()) };
-        if kernel.stmts().any(|(_, stmt)| folding.can_fold(kernel, stmt)) {
-            return folding.apply(kernel).map(Some);
+        let foldable: Vec<_> = kernel.stmts().filter(|(_, stmt)| folding.can_fold(kernel, stmt)).collect();
+        for &(id, _) in &foldable {
+            remarks.applied(kernel.stmt_span(id), "folded: its outcome is known at compile time");
         }
-        Ok(None)
+        if foldable.is_empty() { Ok(None) } else { folding.apply(kernel).map(Some) }
     })?;
     let kernel = folded.as_ref().unwrap_or(kernel);
 
     let mut liveness = Liveness::of(kernel);
-    if kernel.stmts().all(|(id, stmt)| liveness.needs_all_of(id, stmt)) {
+    let dead: Vec<_> = kernel.stmts().filter(|&(id, stmt)| !liveness.needs_all_of(id, stmt)).collect();
+    if dead.is_empty() {
+        remarks.idle("every statement can affect a buffer");
         return Ok(folded);
+    }
+    for (id, _) in dead {
+        let what = if liveness.stmts.contains(&id) { "some of its results" } else { "it" };
+        remarks.applied(kernel.stmt_span(id), format_args!("removed {what}, which cannot affect a buffer"));
     }
     liveness.apply(kernel).map(Some)
 }

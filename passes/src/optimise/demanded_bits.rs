@@ -20,16 +20,21 @@ pass! {
 
 const ALL_BITS: u64 = u64::MAX;
 
-fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
+fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let demanded = demanded_bits(kernel);
     let can_skip_a_mask = |user: Value| {
         let needed = needed_operands(kernel, user, demanded[user]).map(|(operand, _)| operand);
         needed.ne(kernel[user].operands().iter().copied())
     };
+    let remarks = context.remarks();
     if !kernel.values().any(can_skip_a_mask) {
+        remarks.idle("no mask or sign extension changes only bits that nothing looks at");
         return Ok(None);
     }
     let rewritten = kernel.rewrite_ops(|site| {
+        if remarks.are_wanted() && can_skip_a_mask(site.old) {
+            remarks.applied(kernel.span_of(site.old), "an operand is no longer wrapped, as its high bits are not used");
+        }
         let needed = needed_operands(kernel, site.old, demanded[site.old]);
         let operands: Vec<Expr> = needed.map(|(operand, _)| site.rewriter.value(operand)).collect();
         Some(site.rewriter.new.typed_op(site.op, site.ty, &operands))

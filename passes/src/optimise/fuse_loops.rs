@@ -3,7 +3,7 @@ use sylvite_ir::{Kernel, Loop, Region, Result, Rewriter, Scope, Stmt, StmtId, Va
 
 use crate::analysis::Effects;
 use crate::transform::{StmtRewrite, counted_loops, in_rounds};
-use crate::{Context, pass};
+use crate::{Context, Remarks, pass};
 
 pass! {
     /// Merges neighbouring reductions over one range that read the same memory, so that they share their work.
@@ -20,17 +20,19 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let options = context.options();
+    let (options, remarks) = (context.options(), context.remarks());
     in_rounds(kernel, options, |kernel| {
         if counted_loops(kernel).len() < 2 {
+            remarks.idle("the kernel has fewer than two loops");
             return Ok(None);
         }
         let scopes = kernel.scopes();
-        let mut fusion = Fusion::default();
+        let mut fusion = Fusion { remarks: remarks.clone(), ..Fusion::default() };
         for region in kernel.regions() {
             fusion.plan(kernel, &scopes, region, options.tuning.fuse_max_loops() as usize);
         }
         if fusion.followers.is_empty() {
+            remarks.idle("no loop could join the one before it");
             return Ok(None);
         }
         context.count("loops fused", fusion.followers.len() as u64);
@@ -52,16 +54,18 @@ impl<'k> Reduction<'k> {
         effects.only_loads().then_some(Reduction { id, for_loop, effects })
     }
 
-    /// Whether this can be fused with the reductions just before it, and would share loads with them.
-    fn can_join(&self, kernel: &Kernel, scopes: &ValueMap<Scope>, group: &[Reduction]) -> bool {
-        let Some(leader) = group.first() else { return false };
-        let has_same_range = (leader.for_loop.start, leader.for_loop.end) == (self.for_loop.start, self.for_loop.end);
-        let reads_same_memory = self.effects.read().any(|memory| leader.effects.reads(memory));
-        if !has_same_range || !reads_same_memory {
-            return false;
+    /// Why this loop cannot, or should not, join a group of the loops just before it.
+    fn obstacle(&self, kernel: &Kernel, scopes: &ValueMap<Scope>, group: &[Reduction]) -> Option<&'static str> {
+        let leader = &group[0];
+        if (leader.for_loop.start, leader.for_loop.end) != (self.for_loop.start, self.for_loop.end) {
+            return Some("its bounds differ from those of the loop before");
+        }
+        if !self.effects.read().any(|memory| leader.effects.reads(memory)) {
+            return Some("it reads nothing that the loop before reads");
         }
         let needed = self.values_needed_beyond(kernel, scopes, scopes[leader.for_loop.index]);
-        group.iter().flat_map(|earlier| &earlier.for_loop.results).all(|result| !needed.contains(result))
+        let mut earlier_results = group.iter().flat_map(|earlier| &earlier.for_loop.results);
+        earlier_results.any(|result| needed.contains(result)).then_some("it needs the result of a loop before it")
     }
 
     /// The values that this loop needs, at any remove, and that are not available throughout `scope`.
@@ -90,6 +94,7 @@ struct Fusion<'k> {
     groups: FxHashMap<StmtId, Vec<&'k Loop>>,
     /// The other loops of every group.
     followers: FxHashSet<StmtId>,
+    remarks: Remarks,
 }
 
 impl<'k> Fusion<'k> {
@@ -100,12 +105,16 @@ impl<'k> Fusion<'k> {
                 group.clear();
                 continue;
             };
-            if group.len() < max_loops && reduction.can_join(kernel, scopes, &group) {
+            if group.is_empty() || group.len() >= max_loops {
+                group.clear();
+            } else if let Some(why) = reduction.obstacle(kernel, scopes, &group) {
+                self.remarks.missed(kernel.stmt_span(id), format_args!("not fused: {why}"));
+                group.clear();
+            } else {
+                self.remarks.applied(kernel.stmt_span(id), "fused with the loop before it");
                 let leader = &group[0];
                 self.groups.entry(leader.id).or_insert_with(|| vec![leader.for_loop]).push(reduction.for_loop);
                 self.followers.insert(id);
-            } else {
-                group.clear();
             }
             group.push(reduction);
         }

@@ -2,7 +2,7 @@ use sylvite_ir::{Expr, Kernel, Region, Result, Rewriter, Stmt, StmtId, Value};
 
 use crate::analysis::UniformityInfo;
 use crate::transform::StmtRewrite;
-use crate::{Context, pass};
+use crate::{Context, Remarks, pass};
 
 pass! {
     /// Tests for the innermost case of a nest of branches first.
@@ -20,12 +20,13 @@ pass! {
     pub struct InteriorFirst = "interior-first", run
 }
 
-fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
+fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let mut branches = kernel.stmts().filter_map(|(id, _)| Branch::of(kernel, id));
     if !branches.any(|outer| outer.nested_branch(kernel).is_some()) {
+        context.remarks().idle("no two-armed branch has another as the whole of its first arm");
         return Ok(None);
     }
-    Flattening { uniformity: UniformityInfo::of(kernel) }.apply(kernel).map(Some)
+    Flattening { uniformity: UniformityInfo::of(kernel), remarks: context.remarks() }.apply(kernel).map(Some)
 }
 
 /// An `if` whose second arm does something.
@@ -52,12 +53,18 @@ impl<'k> Branch<'k> {
 
 struct Flattening {
     uniformity: UniformityInfo,
+    remarks: Remarks,
 }
 
 impl StmtRewrite for Flattening {
     fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
         let nest = self.nest_from(rewriter.old, id);
         let [outermost, .., innermost] = &nest[..] else { return self.copy(rewriter, id) };
+        let depth = nest.len();
+        self.remarks.applied(
+            rewriter.old.stmt_span(id),
+            format_args!("one test now leads to the innermost of {depth} branches"),
+        );
         let results = self.test_innermost_first(rewriter, &nest, innermost.then);
         rewriter.bind_all(outermost.results, &results);
     }

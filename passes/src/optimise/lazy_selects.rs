@@ -6,7 +6,7 @@ use sylvite_ir::{Expr, Kernel, Node, Op, Result, Rewriter, Stmt, StmtId, Value, 
 
 use crate::analysis::UniformityInfo;
 use crate::transform::{StmtRewrite, in_rounds};
-use crate::{Context, pass};
+use crate::{Context, Remarks, pass};
 
 pass! {
     /// Skips the loads that a select throws away, where a whole block chooses alike.
@@ -25,13 +25,15 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let options = context.options();
+    let (options, remarks) = (context.options(), context.remarks());
     in_rounds(kernel, options, |kernel| {
         if !kernel.values().any(|value| matches!(kernel.op(value), Some((Op::Select, _)))) {
+            remarks.idle("the kernel has no select");
             return Ok(None);
         }
-        let mut plan = Plan::of(kernel, options.tuning.lazy_min_loads() as usize);
+        let mut plan = Plan::of(kernel, options.tuning.lazy_min_loads() as usize, &remarks);
         if plan.lazy_loads.is_empty() {
+            remarks.idle("no select that a whole block decides alike has enough loads in one arm alone");
             return Ok(None);
         }
         context.count("loads made lazy", plan.lazy_loads.len() as u64);
@@ -80,14 +82,26 @@ struct Plan {
 }
 
 impl Plan {
-    fn of(kernel: &Kernel, min_loads: usize) -> Plan {
+    fn of(kernel: &Kernel, min_loads: usize, remarks: &Remarks) -> Plan {
         let mut branches = possible_branches(kernel);
-        branches.retain(|_, branch| branch.loads.len() >= min_loads);
+        branches.retain(|_, branch| {
+            let count = branch.loads.len();
+            if (1..min_loads).contains(&count) {
+                let span = kernel.span_of(branch.selects[0]);
+                remarks.missed(
+                    span,
+                    format_args!("not made a branch: that could skip {count} loads, and needs {min_loads} to pay"),
+                );
+            }
+            count >= min_loads
+        });
         // Each run gets the one branch that skips the most. The next round looks inside it.
         branches.sort_by_cached_key(|_, branch| Reverse(branch.loads.len()));
         let mut plan = Plan { branch_after: FxHashMap::default(), lazy_loads: FxHashSet::default() };
         for (site, branch) in branches {
             if !plan.branch_after.contains_key(&site.end_of_run) {
+                let (span, count) = (kernel.span_of(branch.selects[0]), branch.loads.len());
+                remarks.applied(span, format_args!("became a branch, whose arms hold {count} loads"));
                 plan.lazy_loads.extend(branch.loads.iter().map(|&(load, _)| load));
                 plan.branch_after.insert(site.end_of_run, (site.condition, branch));
             }

@@ -27,17 +27,21 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let options = context.options();
+    let (options, remarks) = (context.options(), context.remarks());
     in_rounds(kernel, options, |kernel| {
         let has_two_arms = |stmt: &Stmt| matches!(stmt, Stmt::If { otherwise, .. } if *otherwise != Region::default());
         if !kernel.stmts().any(|(_, stmt)| has_two_arms(stmt)) {
+            remarks.idle("the kernel has no branch with two arms");
             return Ok(None);
         }
         let matcher = Matcher::of(kernel, &options.tuning);
         let mut merges = FxHashMap::default();
         for (id, stmt) in kernel.stmts().filter(|(_, stmt)| has_two_arms(stmt)) {
             if let Some(merge) = matcher.merge_for(stmt) {
+                remarks.applied(kernel.stmt_span(id), "what both arms end with is now done once, after the branch");
                 merges.insert(id, merge);
+            } else {
+                remarks.missed(kernel.stmt_span(id), "not merged: the ends of the arms differ in too many values");
             }
         }
         if merges.is_empty() {

@@ -25,13 +25,15 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let options = context.options();
+    let (options, remarks) = (context.options(), context.remarks());
     if options.bindings == Bindings::Native {
+        remarks.idle("with native bindings, loads stay in their arms, where they may become wide ones");
         return Ok(None);
     }
     in_rounds(kernel, options, |kernel| {
         let is_branch_with_results = |stmt: &Stmt| matches!(stmt, Stmt::If { results, .. } if !results.is_empty());
         if !kernel.stmts().any(|(_, stmt)| is_branch_with_results(stmt)) {
+            remarks.idle("no branch yields a value");
             return Ok(None);
         }
         let planner = Planner { kernel, use_counts: kernel.use_counts(), forms: AffineForms::of(kernel) };
@@ -41,6 +43,17 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
             // A uniform index may come to be computed from a base that is not.
             let uniformity = UniformityInfo::of(kernel);
             merges.retain(|_, merge| merge.loads.iter().all(|load| !uniformity.steers_barrier(load.result)));
+        }
+        for (id, _) in kernel.stmts().filter(|(_, stmt)| is_branch_with_results(stmt)) {
+            let span = kernel.stmt_span(id);
+            match merges.get(&id) {
+                Some(merge) => {
+                    remarks.applied(span, format_args!("{} loads moved to after the branch", merge.loads.len()))
+                }
+                None => {
+                    remarks.missed(span, "no load moved: the arms do not both end by loading a result from one buffer")
+                }
+            }
         }
         if merges.is_empty() {
             return Ok(None);

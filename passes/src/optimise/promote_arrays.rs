@@ -5,7 +5,7 @@ use sylvite_ir::{Expr, Kernel, Loop, MemoryId, Place, Region, Result, Rewriter, 
 
 use crate::analysis::accesses;
 use crate::transform::StmtRewrite;
-use crate::{Context, pass};
+use crate::{Context, Remarks, pass};
 
 pass! {
     /// Turns the private arrays whose indices are all constants into values.
@@ -24,18 +24,23 @@ pass! {
     pub struct PromoteArrays = "promote-arrays", run, after: [Vectors, Predicates, IrregularAtomics, MixedArrays]
 }
 
-fn run(kernel: &Kernel, _: &mut Context) -> Result<Option<Kernel>> {
-    let arrays = promotable_arrays(kernel);
+fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    let remarks = context.remarks();
+    let arrays = promotable_arrays(kernel, &remarks);
+    for (_, memory) in kernel.memories().filter(|(id, _)| arrays.contains(id)) {
+        remarks.applied(memory.span, format_args!("the elements of `{}` became plain values", memory.name));
+    }
     if arrays.is_empty() {
         return Ok(None);
     }
     Promotion { arrays, contents: FxHashMap::default() }.apply(kernel).map(Some)
 }
 
-fn promotable_arrays(kernel: &Kernel) -> FxHashSet<MemoryId> {
+fn promotable_arrays(kernel: &Kernel, remarks: &Remarks) -> FxHashSet<MemoryId> {
     let private = kernel.memories().filter(|(_, memory)| memory.space == Space::Private);
     let mut arrays: FxHashSet<MemoryId> = private.map(|(id, _)| id).collect();
     if arrays.is_empty() {
+        remarks.idle("the kernel has no private array");
         return arrays;
     }
     for (id, stmt) in kernel.stmts() {
@@ -45,7 +50,16 @@ fn promotable_arrays(kernel: &Kernel) -> FxHashSet<MemoryId> {
             // Values are threaded through branches and counted loops alone.
             _ => {
                 for access in accesses(kernel, &[id]) {
-                    arrays.remove(&access.place.memory);
+                    if arrays.remove(&access.place.memory) {
+                        let name = &kernel[access.place.memory].name;
+                        let is_plain = matches!(stmt, Stmt::Load { .. } | Stmt::Store { .. });
+                        let why = if is_plain {
+                            "this index is not a constant"
+                        } else {
+                            "it is used in an atomic or a retry loop"
+                        };
+                        remarks.missed(kernel.stmt_span(id), format_args!("`{name}` stays an array: {why}"));
+                    }
                 }
             }
         }

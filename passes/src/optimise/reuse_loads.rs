@@ -3,7 +3,7 @@ use sylvite_ir::{Kernel, MemoryId, Region, Result, Rewriter, Stmt, StmtId, Value
 
 use crate::analysis::{Access, Address, AliasClass, Aliasing, Effects, UniformityInfo};
 use crate::transform::{StmtRewrite, in_rounds};
-use crate::{Context, pass};
+use crate::{Context, Remarks, pass};
 
 pass! {
     /// Replaces a load by the value that the thread last loaded or stored there, and drops a store that it overwrites.
@@ -24,7 +24,7 @@ pass! {
 }
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
-    let options = context.options();
+    let (options, remarks) = (context.options(), context.remarks());
     in_rounds(kernel, options, |kernel| {
         let mut search = Search {
             kernel,
@@ -34,12 +34,21 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
             histories: FxHashMap::default(),
             available: FxHashMap::default(),
             redundant: Redundant::default(),
+            remarks: remarks.clone(),
         };
         search.visit_region(kernel.body());
         let mut redundant = search.redundant;
         redundant.keep_loads_that_steer_barriers(kernel);
         if redundant.accesses.is_empty() {
+            remarks.idle("no load is of an element that the thread is known to hold");
             return Ok(None);
+        }
+        for (id, _) in kernel.stmts() {
+            match redundant.accesses.get(&id) {
+                Some(Some(_)) => remarks.applied(kernel.stmt_span(id), "load removed: the thread holds this element"),
+                Some(None) => remarks.applied(kernel.stmt_span(id), "store removed: another overwrites it unread"),
+                None => {}
+            }
         }
         context.count("accesses removed", redundant.accesses.len() as u64);
         redundant.apply(kernel).map(Some)
@@ -80,6 +89,7 @@ struct Search<'k> {
     histories: FxHashMap<AliasClass, History>,
     available: FxHashMap<Address, Available>,
     redundant: Redundant,
+    remarks: Remarks,
 }
 
 impl Search<'_> {
@@ -108,6 +118,10 @@ impl Search<'_> {
                 if let Some(value) = self.contents(&address) {
                     self.redundant.accesses.insert(id, Some(value));
                     return None;
+                }
+                if self.remarks.are_wanted() && self.available.contains_key(&address) {
+                    let why = "loaded again: a store or a barrier in between may change the element";
+                    self.remarks.missed(self.kernel.stmt_span(id), why);
                 }
                 self.history(address.memory).last_read = self.now;
                 Some((address, Available { value: result, time: self.now, store: None }))

@@ -78,6 +78,7 @@ impl CompileArgs {
         history.extend(&planned.passes()[..done]);
         let mut resumed = compiler.clone();
         resumed.pipeline = Some(planned.skip(done));
+        resumed.keeps_remarks = self.watch.remarks.is_some();
         resumed.stated_flags = Some(compiler.flags());
         (resumed, history)
     }

@@ -18,6 +18,7 @@ use crate::Compiler;
 use crate::halide::{self, HalideVersion};
 use crate::target::Target;
 use crate::tools::audit::{self, Audit, Search};
+use crate::tools::explore::{self, Goal, Setting};
 use crate::tools::{adapter, launcher, stand_in};
 
 /// The last release whose runtime has neither Shader Model 6 nor textures.
@@ -35,6 +36,9 @@ struct Options {
     /// Keep each kernel as DIR/ENTRY.syl, before any pass
     #[arg(long, value_name = "DIR")]
     save_ir: Option<PathBuf>,
+    /// Write the report of `sylvite explore` for each pipeline, as DIR/PIPELINE.html
+    #[arg(long, value_name = "DIR")]
+    explore: Option<PathBuf>,
     /// Embed bytecode, so that a kernel of fixed sizes launches with no shader compiler
     #[arg(long)]
     precompile: bool,
@@ -290,8 +294,11 @@ impl CompileModule {
         }
         if let Some(folder) = &self.options.save_ir {
             for kernel in &imported.kernels {
-                save(folder, kernel)?;
+                save(folder, &kernel.name, "syl", &print([kernel]))?;
             }
+        }
+        if let Some(folder) = &self.options.explore {
+            save_report(folder, &compiler, &source, &imported.kernels, uses_launcher)?;
         }
         self.check_textures(&imported.kernels).map_err(|error| source.error(error))?;
         let args = &mut self.options.args;
@@ -320,13 +327,28 @@ fn answer(text: &str) -> io::Result<()> {
     fs::File::from(socket).write_all(text.as_bytes())
 }
 
-/// Pipelines reuse kernel names, and may compile at the same time. None may replace another's file.
-fn save(folder: &Path, kernel: &Kernel) -> Result<(), Failure> {
-    let text = print([kernel]);
+/// A failure is in the report, and is left for the compilation itself to raise.
+fn save_report(
+    folder: &Path,
+    compiler: &Compiler,
+    source: &Source,
+    kernels: &[Kernel],
+    uses_launcher: bool,
+) -> Result<(), Failure> {
+    let for_launcher =
+        uses_launcher.then(|| launcher::Kernels::new(kernels)).transpose().map_err(|error| source.error(error))?;
+    let kernels = for_launcher.as_ref().map_or(kernels, |adapted| &adapted.kernels);
+    let name = if source.name.is_empty() { "pipeline" } else { &source.name };
+    let settings = [Setting { compiler: compiler.clone(), goal: Goal::Hlsl }];
+    save(folder, name, "html", &explore::page(&settings, name, &source.text, kernels)?.html)
+}
+
+/// Pipelines reuse names, and may compile at the same time. None may replace another's file.
+fn save(folder: &Path, name: &str, extension: &str, text: &str) -> Result<(), Failure> {
     output::make_folder(folder)?;
     for copy in 1.. {
-        let path = folder.join(output::file_stem(&kernel.name, copy) + ".syl");
-        let is_saved = output::write_new(&path, &text)? || fs::read_to_string(&path).is_ok_and(|saved| saved == text);
+        let path = folder.join(format!("{}.{extension}", output::file_stem(name, copy)));
+        let is_saved = output::write_new(&path, text)? || fs::read_to_string(&path).is_ok_and(|saved| saved == text);
         if is_saved {
             break;
         }

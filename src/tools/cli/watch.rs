@@ -7,13 +7,14 @@ use std::sync::{Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use sylvite_ir::{Kernel, print};
-use sylvite_passes::{Registry, Step};
+use sylvite_passes::{Registry, Remark, RemarkKind, Step};
 
 use super::failure::{Failure, Source};
 use super::history::History;
 use super::output::{self, Outputs};
 use super::stats::{self, Format, Row};
 use crate::compiler::Observer;
+use crate::tools::explore::LineTable;
 use crate::tools::validate::Validator;
 
 #[derive(clap::Args)]
@@ -31,6 +32,9 @@ pub struct Watch {
     /// Print what each pass changes to standard error, as a diff
     #[arg(long)]
     print_changed: bool,
+    /// Print what the passes did, and why they left things alone, to standard error [default: all passes]
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', num_args = 0..=1, require_equals = true)]
+    pub remarks: Option<Vec<String>>,
     /// Write the input and the IR after every pass to DIR/KERNEL/NN-PASS.syl
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
@@ -49,6 +53,8 @@ pub struct Watch {
 struct Record {
     history: History,
     printed: String,
+    /// Each with the name of its pass.
+    remarks: Vec<(&'static str, Remark)>,
     /// The name and the text of each file.
     dumps: Vec<(String, String)>,
     rows: Vec<Row>,
@@ -57,13 +63,20 @@ struct Record {
 
 impl Record {
     fn new(history: History) -> Record {
-        Record { history, printed: String::new(), dumps: Vec::new(), rows: Vec::new(), validator: None }
+        Record {
+            history,
+            printed: String::new(),
+            remarks: Vec::new(),
+            dumps: Vec::new(),
+            rows: Vec::new(),
+            validator: None,
+        }
     }
 }
 
 impl Watch {
     pub fn check_pass_names(&self, registry: &Registry) -> Result<(), Failure> {
-        for name in self.print_before.iter().chain(&self.print_after) {
+        for name in self.print_before.iter().chain(&self.print_after).chain(self.remarks.iter().flatten()) {
             registry.find(name)?;
         }
         Ok(())
@@ -118,6 +131,16 @@ impl Watch {
         if self.print_after_all || is_in(&self.print_after) {
             record.printed += &format!("// After pass {number}, {pass}\n{}\n", print([step.after]));
         }
+        match self.remarks.as_deref() {
+            // Most lowerings have nothing to do, and say only that.
+            Some([]) if !step.changed() && !step.pass.contract().only_for.is_empty() => {}
+            Some(names) if names.is_empty() || is_in(names) => {
+                // Rules fire by the hundred, so they are shown only if their pass is named.
+                let is_shown = |remark: &&Remark| is_in(names) || !matches!(remark.kind, RemarkKind::Matched(_));
+                record.remarks.extend(step.remarks.iter().filter(is_shown).map(|remark| (pass, remark.clone())));
+            }
+            _ => {}
+        }
         if self.dump_dir.is_some() && record.dumps.is_empty() {
             record.dumps.push((format!("{:02}-input.syl", number - 1), record.history.print([step.before])));
         }
@@ -141,6 +164,7 @@ impl Watch {
                 source.warning(caveat).show();
             }
             _ = anstream::stderr().write_all(record.printed.as_bytes());
+            _ = anstream::stderr().write_all(remarks_text(source, kernel, &record.remarks).as_bytes());
             rows_by_kernel.push((kernel.name.as_str(), record.rows.as_slice()));
         }
         if let Some(format) = self.format() {
@@ -148,6 +172,29 @@ impl Watch {
             _ = anstream::stderr().write_all(report.as_bytes());
         }
     }
+}
+
+/// A line for each remark, in the form that editors can follow.
+fn remarks_text(source: &Source, kernel: &Kernel, remarks: &[(&str, Remark)]) -> String {
+    if remarks.is_empty() {
+        return String::new();
+    }
+    let line_table = LineTable::new(&source.text);
+    let mut text = String::new();
+    for (pass, remark) in remarks {
+        let kind = match &remark.kind {
+            RemarkKind::Applied => "applied".to_owned(),
+            RemarkKind::Matched(rule) => format!("rule {rule}"),
+            _ => "missed".to_owned(),
+        };
+        let position = line_table.position(remark.span).or(line_table.position(kernel.span));
+        let place = match position.filter(|_| !source.is_unseen) {
+            Some((line, column, _)) => format!("{}:{}:{}", source.name, line + 1, column + 1),
+            None => kernel.name.clone(),
+        };
+        text += &format!("{place}: {pass}: {kind}: {}\n", remark.message);
+    }
+    text
 }
 
 fn add_dumps(outputs: &mut Outputs, dump_dir: &Path, kernels: &[Kernel], records: Vec<Record>) {

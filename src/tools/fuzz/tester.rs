@@ -122,7 +122,7 @@ impl Tester {
         let pipeline = setup.pipeline(&self.registry).map_err(Verdict::Unusable)?;
         let lowered = lower(kernel, &pipeline, &options, &reference, outcome, at_work)?;
 
-        let compiler = Compiler { options, pipeline: Some(pipeline), stated_flags: None };
+        let compiler = Compiler { options, pipeline: Some(pipeline), stated_flags: None, keeps_remarks: false };
         compiler.print(&[lowered]).map_err(|error| refusal(None, &error))?;
         let Some(device) = &self.device else { return Ok(()) };
         let outputs = match device.run(&compiler, kernel, inputs).map_err(from_tool)? {
