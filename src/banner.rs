@@ -85,9 +85,12 @@ fn rule_flags(rules: &RuleSet) -> Vec<String> {
     let built_in = RuleSet::default();
     let mut flags = Vec::new();
     let names: FxHashSet<&str> = rules.iter().map(|rule| rule.name()).collect();
-    let has_built_in = built_in.iter().all(|rule| names.contains(rule.name()));
+    let disabled: Vec<&str> = built_in.iter().map(|rule| rule.name()).filter(|name| !names.contains(name)).collect();
+    let has_built_in = disabled.len() <= built_in.iter().len() / 2;
     if !has_built_in {
         flags.push("--no-built-in-rules".into());
+    } else if !disabled.is_empty() {
+        flags.push(format!("--disable-rule {}", listed(&disabled)));
     }
 
     let built_in_texts: FxHashSet<String> = built_in.iter().map(ToString::to_string).collect();

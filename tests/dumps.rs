@@ -79,6 +79,21 @@ fn statistics_have_counts_rules_and_times() {
 }
 
 #[test]
+fn json_is_never_mixed_with_warnings() {
+    let (folder, warned_of) = (folder(), repository("tests/corpus/apps.bilateral.stmt"));
+    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    let to_output = folder.succeeds(&["compile", &warned_of, "--stats=json", "-o", "k.hlsl"]);
+    assert!(to_output.errors.contains("warning") && parse(&to_output.output)["passes"].is_array());
+
+    folder.succeeds(&["compile", &warned_of, "--stats=json", "--stats-file", "stats.json"]);
+    assert_eq!(folder.read("stats.json"), to_output.output);
+
+    let beside_hlsl = folder.succeeds(&["compile", &warned_of, "--stats=json"]);
+    assert_eq!(beside_hlsl.output, folder.read("k.hlsl"));
+    assert!(parse(&beside_hlsl.errors)["warnings"][0].as_str().unwrap().contains("warning"));
+}
+
+#[test]
 fn slips_get_suggestions() {
     for flag in ["--passes", "--disable-pass", "--print-after", "--print-before", "--stop-after"] {
         assert!(folder().fails(&["opt", "k.syl", flag, "euclidd"]).contains("did you mean `euclid`"), "{flag}");

@@ -4,35 +4,64 @@ mod support;
 
 use support::Folder;
 
-const KERNEL: &str = "syl 1 kernel k(out: buffer<i32>, n: i32) { out[0] = (n + 1) + 2  out[1] = (n | 1) - (n & -2) }";
+const KERNEL: &str = "syl 1 kernel k(out: buffer<i32>, n: i32) { out[0] = (n ^ 1) ^ 2  out[1] = (n | 1) - (n & -2) }";
 const ODD_LESS_EVEN: &str = "rules 1\nrule odd-less-even for T in int (sub (or ?x 1) (and ?x -2)) => 1\n";
 
 fn simplified(options: &[&str]) -> String {
     let folder = Folder::new();
     folder.write("k.syl", KERNEL);
     folder.write("mine.rules", ODD_LESS_EVEN);
-    folder.write("off.rules", "rules 1 rule add-add for T in u8 (add (add ?x #a) #b) => (add ?x (add #a #b))");
+    folder.write("off.rules", "rules 1 rule xor-xor for T in u8 (xor (xor ?x #a) #b) => (xor ?x (xor #a #b))");
     folder.succeeds(&[&["opt", "k.syl", "--passes", "simplify"], options].concat()).output
 }
 
 #[test]
 fn a_rule_file_adds_and_replaces_rules() {
-    let found = |options| ["out[0] = n + 3", "out[1] = 1"].map(|line| simplified(options).contains(line));
+    let found = |options| ["out[0] = n ^ 3", "out[1] = 1"].map(|line| simplified(options).contains(line));
     assert_eq!(found(&[]), [true, false]);
     assert_eq!(found(&["--rules", "mine.rules"]), [true, true]);
     assert_eq!(found(&["--rules", "mine.rules", "--rules", "off.rules"]), [false, true]);
     assert_eq!(found(&["--rules", "mine.rules", "--no-built-in-rules"]), [false, true]);
+    assert_eq!(found(&["--rules", "mine.rules", "--disable-rule", "xor-xor"]), [false, true]);
+    assert_eq!(found(&["--rules", "mine.rules", "--disable-rule", "odd-less-even"]), [true, false]);
+}
+
+#[test]
+fn a_disabled_rule_must_exist_and_is_named_in_the_banner() {
+    let folder = Folder::new();
+    folder.write("k.syl", KERNEL);
+    assert!(
+        folder
+            .succeeds(&["compile", "k.syl", "--disable-rule", "xor-xor"])
+            .output
+            .contains("-O2 --disable-rule xor-xor\n")
+    );
+    assert!(folder.fails(&["compile", "k.syl", "--disable-rule", "xor-xro"]).contains("did you mean `xor-xor`"));
+}
+
+#[test]
+fn minimising_drops_one_of_two_rules_that_derive_each_other() {
+    let folder = Folder::new();
+    let more = "rule same-again for T in i32 (sub (or ?y 1) (and ?y -2)) => 1
+        rule cancel for T in int (sub (add ?x ?y) ?x) => ?y";
+    folder.write("mine.rules", format!("{ODD_LESS_EVEN}{more}"));
+    let listed = folder.succeeds(&["rules", "--no-built-in-rules", "--rules", "mine.rules", "--minimise"]).output;
+    assert!(listed.contains("// derivable: same-again\n// derivable: cancel\n"), "{listed}");
+    assert_eq!(
+        listed.lines().filter(|line| line.starts_with("rule ")).collect::<Vec<_>>(),
+        ["rule odd-less-even for T in int"]
+    );
 }
 
 #[test]
 fn costs_and_budgets_are_options() {
-    assert!(simplified(&["--cost-basic", "0"]).contains("n + 1 + 2"));
+    assert!(simplified(&["--cost-basic", "0"]).contains("(n ^ 1) ^ 2"));
     let explain = |options: &[&str]| {
-        let arguments = [&["explain", "(x * 3 + 2) / 3", "--range", "x=0..16"], options].concat();
+        let arguments = [&["explain", "i32(i64(x) * i64(y) + i64(z))"], options].concat();
         Folder::new().succeeds(&arguments).output
     };
-    assert!(explain(&[]).contains("= x "));
-    assert!(!explain(&["--budget-rounds", "1", "--budget-depth", "1"]).contains("= x "));
+    assert!(explain(&[]).contains("= (add (mul x y) z) "));
+    assert!(!explain(&["--budget-rounds", "1", "--budget-depth", "1"]).contains("= (add (mul x y) z) "));
 }
 
 #[test]
@@ -68,10 +97,21 @@ fn explain_shows_each_step() {
 }
 
 #[test]
+fn explain_takes_an_undeclared_variable_as_an_i32() {
+    let last_form = |expression| {
+        let output = Folder::new().succeeds(&["explain", expression]).output;
+        output.lines().last().unwrap().split("//").next().unwrap().trim().to_string()
+    };
+    assert_eq!(last_form("x + y + z - x"), "= (add y z)");
+    assert_eq!(last_form("min(x, y) <= x"), "= true");
+    assert_eq!(last_form("x < x + 1"), "no rule makes this cheaper");
+}
+
+#[test]
 fn explain_follows_a_value_of_a_kernel() {
     let folder = Folder::new();
     folder.write("k.syl", "syl 1 kernel k(out: buffer<i32>) { for x in threads.x(8) let low = x & 15  out[x] = low }");
-    assert!(folder.succeeds(&["explain", "low", "--in", "k.syl"]).output.contains("// and-needless"));
+    assert!(folder.succeeds(&["explain", "low", "--in", "k.syl"]).output.contains("= x  // normal form"));
     assert!(folder.fails(&["explain", "lo", "--in", "k.syl"]).contains("did you mean `low`"));
 
     let doublings: String = (0..60).map(|at| format!("let s{} = s{at} * s{at} + 1\n", at + 1)).collect();
@@ -82,7 +122,7 @@ fn explain_follows_a_value_of_a_kernel() {
 #[test]
 fn explain_refuses_bad_expressions() {
     let refusal = |expression| Folder::new().fails(&["explain", expression, "--var", "a:i32"]);
-    assert!(refusal("a + q").contains("<expression>:1:5"));
+    assert!(refusal("a + q(a)").contains("<expression>:1:5"));
     assert!(refusal("a +").contains("incomplete"));
     assert!(refusal("a + 1.5").contains("<expression>:1:"));
     assert!(refusal("").contains("incomplete"));

@@ -56,6 +56,8 @@ pub trait Pass: Sync {
 /// The options that a pass reads and the counters and remarks that it writes.
 pub struct Context<'o> {
     options: &'o Options,
+    /// Whether the pipeline has the running pass again later.
+    pub(crate) runs_again: bool,
     pub(crate) counters: BTreeMap<String, u64>,
     remarks: Remarks,
 }
@@ -63,7 +65,7 @@ pub struct Context<'o> {
 impl<'o> Context<'o> {
     /// A context with no counts.
     pub fn new(options: &'o Options) -> Context<'o> {
-        Context { options, counters: BTreeMap::new(), remarks: Remarks::default() }
+        Context { options, runs_again: false, counters: BTreeMap::new(), remarks: Remarks::default() }
     }
 
     /// The same, but it keeps what the passes remark, for each [`Step`](crate::Step) to show.

@@ -12,6 +12,8 @@ use crate::{Context, Costs, Features, Pass, Remark};
 #[derive(Clone)]
 pub struct Pipeline {
     pub(crate) passes: Vec<&'static dyn Pass>,
+    /// Those that were cut off the end, which may be run on a dump.
+    pub(crate) deferred: Vec<&'static dyn Pass>,
     /// Every registered pass, for saying which one is missing.
     pub(crate) known: Vec<&'static dyn Pass>,
 }
@@ -57,7 +59,14 @@ impl Pipeline {
     /// The same, without the first `count` passes.
     #[must_use]
     pub fn skip(&self, count: usize) -> Pipeline {
-        Pipeline { passes: self.passes.iter().skip(count).copied().collect(), known: self.known.clone() }
+        Pipeline { passes: self.passes.iter().skip(count).copied().collect(), ..self.clone() }
+    }
+
+    /// The first `count` passes, which do just what they would in the whole.
+    #[must_use]
+    pub fn take(&self, count: usize) -> Pipeline {
+        let (passes, rest) = self.passes.split_at(count.min(self.passes.len()));
+        Pipeline { passes: passes.to_vec(), deferred: [rest, &self.deferred].concat(), known: self.known.clone() }
     }
 
     /// Runs the passes on a valid kernel, showing each [`Step`] to `observe`.
@@ -83,6 +92,8 @@ impl Pipeline {
             let mut changed = None;
             if has_work {
                 self.check_order(pass, &kernel, contract.after & present)?;
+                let mut later = self.passes[number..].iter().chain(&self.deferred);
+                context.runs_again = later.any(|other| other.name() == pass.name());
                 changed = pass.run(&kernel, context)?;
             } else if remarks.are_wanted() {
                 let absent: Vec<String> = contract.only_for.iter().map(|feature| feature.to_string()).collect();

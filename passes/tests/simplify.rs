@@ -68,12 +68,69 @@ fn finds_simpler_forms() {
 }
 
 #[test]
+fn normal_forms_need_no_rules() {
+    // `a` and `b` have ranges, and nothing else is known of them.
+    let with_ranges =
+        |value: &str| format!("let a = (n >> 24) ^ 1\nlet b = (m >> 24) ^ 1\nout[x] = {value}\nout[x + 16] = a ^ b");
+    for (before, after) in [
+        ("n + m + x - n", "m + x"),
+        ("n * 5 + x + m * 5", "x + (n + m) * 5"),
+        ("select(min(n, m) <= n, a, b)", "a"),
+        ("min(a + b + 3, b + a + 1)", "a + b + 1"),
+        ("a + 8 - min(a, 8)", "max(a, 8)"),
+        ("min(a / 8, b / 8)", "min(a, b) / 8"),
+        ("max(b, (b + 7) / 8 * 8)", "(b + 7) / 8 * 8"),
+        ("(a * 6 + b + 3) / 3 - a * 2 - 1", "b / 3"),
+        ("(a * 6 + b + 3) % 3", "b % 3"),
+        ("select((a + 10) / 8 <= 0, n, m)", "select(a < -2, n, m)"),
+        ("select(a + x < b + x, n, m)", "select(a < b, n, m)"),
+        ("select((a < 3) & (a + 1 < 9), n, m)", "select(a < 3, n, m)"),
+        ("select((n == m) & (n == m + 1), a, b)", "b"),
+    ] {
+        becomes(&only(""), &with_ranges(before), &with_ranges(after));
+    }
+}
+
+#[test]
+fn an_index_is_built_from_its_neighbour() {
+    becomes(
+        &Options::default(),
+        "out[((x + 1) * m + n) & 63] = 1\nout[((x + 2) * m + n) & 63] = 2",
+        "let v0 = (x + 1) * m + n\nout[v0 & 63] = 1\nout[(v0 + m) & 63] = 2",
+    );
+}
+
+#[test]
+fn invariant_terms_leave_a_loop() {
+    let in_loop = |value: &str| format!("for i in range(0, 4) {{ out[x] = {value} }}");
+    becomes(&Options::default(), &in_loop("i + n + m"), &in_loop("n + m + i"));
+}
+
+#[test]
+fn a_branch_settles_only_what_is_used_inside_it_alone() {
+    let options = Options::default();
+    becomes(&options, "if m < n { out[x] = min(m, n) }", "if m < n { out[x] = m }");
+    becomes(
+        &options,
+        "if n < m { out[x] = 1 } else { out[x] = min(m, n) }",
+        "if n < m { out[x] = 1 } else { out[x] = m }",
+    );
+    becomes(&options, "for i in range(m, x) { out[x] = min(i, x) }", "for i in range(m, x) { out[x] = i }");
+    let used_outside = "if n < m { out[x] = min(m, n) }\nout[x + 16] = min(m, n)";
+    becomes(&options, used_outside, used_outside);
+}
+
+#[test]
 fn keeps_what_may_wrap_or_round() {
     for body in [
         "out[x] = (n * 3) / 3",
         "out[x] = (n << 24) >> 24",
         "out[x] = select(n < n + 1, 1, 0)",
         "out[x] = n - 1",
+        "out[x] = min(n + 3, n)",
+        "out[x] = (n + 8) / 8 - 1",
+        "out[x] = (n + 3) % 3",
+        "out[x] = select(n + m < x + m, 1, 0)",
         "out[x] = i32((f + 0.0) * 1.0 - f)",
         "out[x] = i32(min(f, 1.0) - min(1.0, f))",
     ] {
@@ -106,9 +163,9 @@ fn reads_no_variable_outside_its_scope() {
 
 #[test]
 fn introduces_no_lowered_feature() {
-    let options = only("rule divide for T in int (shr (shr ?x 1) 1) => (div ?x 4)");
-    becomes(&options, "out[x] = (n >> 1) >> 1", "out[x] = (n >> 1) >> 1");
-    becomes(&options, "out[x] = ((n >> 1) >> 1) + m / 3", "out[x] = n / 4 + m / 3");
+    let options = only("rule divide for T in int (xor (shr (xor ?x -1) 2) -1) => (div ?x 4)");
+    becomes(&options, "out[x] = ((n ^ -1) >> 2) ^ -1", "out[x] = ((n ^ -1) >> 2) ^ -1");
+    becomes(&options, "out[x] = (((n ^ -1) >> 2) ^ -1) + m / 3", "out[x] = n / 4 + m / 3");
 }
 
 #[test]
@@ -118,8 +175,8 @@ fn keeps_names() {
 
 #[test]
 fn reports_rules_and_why_it_stopped() {
-    let counters = simplified(&kernel("out[x] = min(x, 100)"), &Options::default()).1;
-    assert_eq!((counters["rule min-needless"], counters["stopped: saturated"]), (1, 1));
+    let counters = simplified(&kernel("out[x] = n ^ -1"), &Options::default()).1;
+    assert_eq!((counters["rule xor-ones"], counters["stopped: saturated"]), (1, 1));
 
     let endless = only("rule grow for T in int (add ?x ?y) => (add (add ?x (mul ?y 2)) (sub 0 ?y))");
     let counters = simplified(&kernel("out[x] = n + m"), &endless).1;

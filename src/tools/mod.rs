@@ -13,6 +13,8 @@
 //! | `explore` | Writes the page that shows a compilation pass by pass | `cli` |
 //! | `python` | Holds a copy of the Python package, for a Python that lacks it | `cli` |
 //! | `bytecode` | Compiles a module's entries to DXBC or DXIL, with their root signatures | `cli` |
+//! | `measure` | Gives a kernel's operations, compile time and slots | `cli` |
+//! | `synthesize` | Finds and proves rules that pay on a corpus, and tells which rules others derive | `cli` |
 //! | `launcher` | Dispatches precompiled kernels and native bindings under Halide's runtime | `cli` |
 //! | `adapter` | Builds the C++ that plugs Sylvite into Halide | `cli` |
 //! | `stand_in` | Runs the user's command, passing on its signals and its status | `cli` |
@@ -40,10 +42,14 @@ mod host;
 #[cfg(feature = "cli")]
 mod launcher;
 #[cfg(feature = "cli")]
+mod measure;
+#[cfg(feature = "cli")]
 mod prove;
 #[cfg(feature = "cli")]
 mod python;
 #[cfg(feature = "cli")]
 mod stand_in;
+#[cfg(feature = "cli")]
+mod synthesize;
 #[cfg(feature = "validate")]
 pub mod validate;

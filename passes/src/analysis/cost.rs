@@ -35,11 +35,11 @@ impl Costs {
     /// and `last_operand` is given if that is a constant.
     pub fn of_operation(&self, op: Op, from: Scalar, to: Scalar, last_operand: Option<Const>) -> f64 {
         let is_narrow = to.is_int() && to.bits() < 32;
-        let keeps_every_value = to.lowest() <= from.lowest() && from.highest() <= to.highest();
+        let keeps_every_value = || to.lowest() <= from.lowest() && from.highest() <= to.highest();
         let by_power_of_two = to.is_int() && last_operand.is_some_and(|constant| constant.bits().is_power_of_two());
         let instruction = match op {
             Op::Reinterpret if !is_narrow => self.cast,
-            Op::Cast if to.is_int() && from.is_int() && (!is_narrow || keeps_every_value) => self.cast,
+            Op::Cast if to.is_int() && from.is_int() && (!is_narrow || keeps_every_value()) => self.cast,
             Op::Mul | Op::Div | Op::Mod if by_power_of_two => self.basic,
             Op::Mul => self.multiply,
             Op::Div | Op::Mod | Op::Quot | Op::Rem => self.divide,

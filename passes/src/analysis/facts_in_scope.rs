@@ -72,6 +72,11 @@ impl<'k> FactsInScope<'k> {
         self.all_facts()[value]
     }
 
+    /// What holds of each value at every place.
+    pub(crate) fn into_everywhere(self) -> ValueMap<Facts> {
+        self.everywhere.into_inner().unwrap_or_else(|| Facts::of(self.kernel))
+    }
+
     fn all_facts(&self) -> &ValueMap<Facts> {
         self.everywhere.get_or_init(|| Facts::of(self.kernel))
     }

@@ -109,6 +109,11 @@ impl RuleSet {
         RuleSet::new(self.iter().cloned().chain(more))
     }
 
+    /// This set, but for the rules of these names.
+    pub fn without(&self, names: &[impl AsRef<str>]) -> RuleSet {
+        RuleSet::new(self.iter().filter(|rule| names.iter().all(|name| name.as_ref() != rule.name)).cloned())
+    }
+
     /// The rules, in the order in which they were given.
     pub fn iter(&self) -> std::slice::Iter<'_, Rule> {
         self.indexed().rules.iter()

@@ -22,8 +22,21 @@ pub struct Reach {
     depends_on_memory: bool,
 }
 
+/// How often a value changes. The greater, the more often.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rate {
+    pub loop_depth: u32,
+    uniformity: Uniformity,
+}
+
+impl Rate {
+    pub fn in_loops_alone(self) -> Rate {
+        Rate { uniformity: Uniformity::Launch, ..self }
+    }
+}
+
 impl Reach {
-    const EVERYWHERE: Reach =
+    pub const EVERYWHERE: Reach =
         Reach { scope: Scope::EVERYWHERE, uniformity: Uniformity::Launch, depends_on_memory: false };
 
     pub fn of(kernel: &Kernel) -> ValueMap<Reach> {
@@ -42,7 +55,21 @@ impl Reach {
         is_as_uniform && self.scope.covers(other.scope)
     }
 
-    fn intersect(self, other: Reach) -> Reach {
+    pub fn rate(self, costs: &Costs) -> Rate {
+        Rate { loop_depth: if costs.loops > 1 { self.scope.loop_depth() } else { 0 }, uniformity: self.uniformity }
+    }
+
+    /// What an operation with this reach counts for. Uniform work counts a little less, which only breaks ties.
+    pub fn weight(self, costs: &Costs) -> f64 {
+        let discount = match self.uniformity {
+            Uniformity::Launch => 0.98,
+            Uniformity::Block => 0.99,
+            Uniformity::Thread => 1.0,
+        };
+        costs.loop_weight(self.scope.loop_depth()) * discount
+    }
+
+    pub fn intersect(self, other: Reach) -> Reach {
         Reach {
             scope: self.scope.intersect(other.scope),
             uniformity: self.uniformity.max(other.uniformity),
@@ -55,10 +82,12 @@ pub struct Candidate<'g> {
     pub node: &'g ENode,
     /// The positions of its operands' classes, which are all earlier than its own.
     pub operands: SmallVec<[usize; 3]>,
+    pub unweighted_cost: f64,
     pub cost: f64,
 }
 
 pub struct Choices<'g> {
+    pub class: Id,
     /// At least one, the oldest first.
     pub candidates: SmallVec<[Candidate<'g>; 1]>,
     pub reach: Reach,
@@ -99,8 +128,9 @@ impl<'g> Candidates<'g> {
                 node.children().iter().map(|&id| self.position(id)).collect::<Option<_>>()?;
             let own = if let ENode::Leaf(value) = node { leaves[*value] } else { Reach::EVERYWHERE };
             let reach = operands.iter().fold(own, |reach, &operand| reach.intersect(self.classes[operand].reach));
-            let cost = node.cost(graph, costs) * costs.loop_weight(reach.scope.loop_depth());
-            Some((Candidate { node, operands, cost }, reach))
+            let unweighted_cost = node.cost(graph, costs);
+            let cost = unweighted_cost * reach.weight(costs);
+            Some((Candidate { node, operands, unweighted_cost, cost }, reach))
         };
         let mut usable: SmallVec<[_; 2]> = graph[class].iter().filter_map(candidate).collect();
         if usable.len() > 1 {
@@ -110,7 +140,7 @@ impl<'g> Candidates<'g> {
         let reach =
             usable.iter().map(|each| each.1).reduce(|widest, next| if next.covers(widest) { next } else { widest })?;
         let candidates = usable.into_iter().filter(|each| each.1.covers(reach)).map(|each| each.0).collect();
-        Some(Choices { candidates, reach })
+        Some(Choices { class, candidates, reach })
     }
 }
 

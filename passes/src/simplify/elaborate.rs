@@ -1,65 +1,56 @@
-//! Building the kernel that an extraction describes.
+//! Building the kernel that a DAG describes.
 
 use std::cell::RefCell;
 
-use egg::Id;
 use smallvec::SmallVec;
 use sylvite_ir::{Expr, Rewrite, Rewriter, Site, Value, ValueMap};
 
-use super::candidates::Reach;
-use super::extract::Extraction;
-use super::graph::ENode;
+use super::dag::{Dag, Kind, NodeId};
 
-pub struct Elaboration<'e, 'g> {
-    extraction: &'e Extraction<'g>,
-    nodes: &'e ValueMap<Id>,
-    reach: &'e ValueMap<Reach>,
+pub struct Elaboration<'e> {
+    dag: &'e Dag,
+    /// The node that stands for each old value, where one can.
+    replacements: &'e ValueMap<Option<NodeId>>,
     built: RefCell<Vec<Option<Value>>>,
 }
 
-impl<'e, 'g> Elaboration<'e, 'g> {
-    pub fn new(extraction: &'e Extraction<'g>, nodes: &'e ValueMap<Id>, reach: &'e ValueMap<Reach>) -> Self {
-        Elaboration { extraction, nodes, reach, built: vec![None; extraction.all.classes.len()].into() }
+impl<'e> Elaboration<'e> {
+    pub fn new(dag: &'e Dag, replacements: &'e ValueMap<Option<NodeId>>) -> Self {
+        Elaboration { dag, replacements, built: vec![None; dag.nodes.len()].into() }
     }
 
-    /// The chosen form of an old value. Merges are global, so that may read a variable which is not in scope
-    /// wherever the value is; then the value keeps its own operation.
-    fn replacement<'b>(&self, rewriter: &Rewriter<'b>, old: Value) -> Option<Expr<'b>> {
-        let class = self.extraction.all.position(self.nodes[old])?;
-        self.extraction.all.classes[class].reach.covers(self.reach[old]).then(|| self.build(rewriter, class))
-    }
-
-    fn build<'b>(&self, rewriter: &Rewriter<'b>, root: usize) -> Expr<'b> {
-        let built = |class: usize| self.built.borrow()[class].map(|value| rewriter.new.expr(value));
-        let mut pending = SmallVec::<[usize; 8]>::new();
+    fn build<'b>(&self, rewriter: &Rewriter<'b>, root: NodeId) -> Expr<'b> {
+        let built = |node: NodeId| self.built.borrow()[node].map(|value| rewriter.new.expr(value));
+        let mut pending = SmallVec::<[NodeId; 8]>::new();
         loop {
             if let Some(done) = built(root) {
                 return done;
             }
-            let class = pending.pop().unwrap_or(root);
-            let choice = self.extraction.choice(class);
-            if let Some(&missing) = choice.operands.iter().find(|&&operand| built(operand).is_none()) {
-                pending.extend([class, missing]);
+            let id = pending.pop().unwrap_or(root);
+            let node = &self.dag.nodes[id];
+            if let Some(&missing) = node.operands.iter().find(|&&operand| built(operand).is_none()) {
+                pending.extend([id, missing]);
                 continue;
             }
-            let operands: SmallVec<[Expr; 3]> = choice.operands.iter().filter_map(|&operand| built(operand)).collect();
-            let new = match choice.node {
-                ENode::Const(constant) => rewriter.new.constant(*constant),
-                ENode::Leaf(value) => rewriter.value(*value),
-                ENode::Op(op, ty, _) => rewriter.new.typed_op(*op, *ty, &operands),
+            let operands: SmallVec<[Expr; 3]> = node.operands.iter().filter_map(|&operand| built(operand)).collect();
+            let new = match node.kind {
+                Kind::Const(constant) => rewriter.new.constant(constant),
+                Kind::Leaf(value) => rewriter.value(value),
+                Kind::Op(op) => rewriter.new.typed_op(op, node.ty, &operands),
+                Kind::Same => operands[0],
             };
-            self.built.borrow_mut()[class] = Some(new.value());
+            self.built.borrow_mut()[id] = Some(new.value());
         }
     }
 }
 
-impl Rewrite for Elaboration<'_, '_> {
+impl Rewrite for Elaboration<'_> {
     fn op<'b>(&self, site: Site<'_, 'b>) -> Option<Expr<'b>> {
-        self.replacement(site.rewriter, site.old)
+        self.replacements[site.old].map(|node| self.build(site.rewriter, node))
     }
 
     fn leaf<'b>(&self, rewriter: &Rewriter<'b>, old: Value) -> Option<Expr<'b>> {
-        let class = self.extraction.all.position(self.nodes[old])?;
-        matches!(self.extraction.choice(class).node, ENode::Const(_)).then(|| self.build(rewriter, class))
+        let node = self.replacements[old]?;
+        matches!(self.dag.nodes[node].kind, Kind::Const(_)).then(|| self.build(rewriter, node))
     }
 }

@@ -1,12 +1,13 @@
 //! Why a value simplifies as it does.
 
 use egg::{FlatTerm, Id, Language};
-use sylvite_ir::{Error, Kernel, Result, Scalar, Value};
+use smallvec::SmallVec;
+use sylvite_ir::{Error, Kernel, Node, Result, Scalar, Value, ValueMap};
 
-use super::candidates::{Candidates, Reach};
-use super::extract::Extraction;
+use super::Choice;
+use super::dag::{Dag, Kind, NodeId};
 use super::graph::{ENode, Graph};
-use super::saturate::saturate;
+use super::saturate::{NORMAL_FORM, saturate};
 use crate::{Feature, Features, Options};
 
 /// Steps are written out as trees, which can be exponentially larger than the graph.
@@ -41,7 +42,7 @@ pub struct Explanation {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rewriting {
-    /// A rule's name, `known facts` or `commutativity`.
+    /// A rule's name, `normal form`, `known facts`, `facts in scope` or `commutativity`.
     pub reason: String,
     /// Whether the step goes from the rule's right side to its left.
     pub backward: bool,
@@ -71,27 +72,41 @@ impl Explanation {
         if let Some((_, span)) = Features::new(&[Feature::Vectors]).find_in(kernel) {
             return Err(Error::new("the simplifier does not take vectors").with_help("run `scalarize` first").at(span));
         }
-        let saturated = saturate(kernel, options, true);
-        let (graph, start) = (&saturated.graph, saturated.nodes[value]);
-        if largest_term(graph, start) > MAX_TERMS {
+        let mut saturated = saturate(kernel, options, true);
+        let start = saturated.nodes[value];
+        let sizes = kernel.derive(|value, sizes: &ValueMap<u64>| {
+            kernel[value].operands().iter().fold(1, |size: u64, &operand| size.saturating_add(sizes[operand]))
+        });
+        if sizes[value].max(largest_term(&saturated.graph, start)) > MAX_TERMS {
             let error = Error::new(format!("written out in full, this has more than {MAX_TERMS} terms"));
             return Err(error.with_help("explain one of its operands").at(kernel.span_of(value)));
         }
-        let reach = Reach::of(kernel);
-        let extraction = Extraction::of(Candidates::of(graph, &reach, &options.costs), kernel, &saturated.nodes);
-        let class =
-            extraction.all.position(start).filter(|&class| extraction.all.classes[class].reach.covers(reach[value]));
+        let nodes = nodes_of(&saturated.graph, kernel, options);
+        let root = saturated.graph.find(start).into();
+        let mut explanation = Explanation { start: text_of_value(kernel, value), steps: Vec::new(), nodes, root };
 
-        let mut explaining = graph.clone();
-        let end = class.map_or(start, |class| add_choice(&mut explaining, &extraction, class));
+        let mut choice = Choice::extract(kernel, &saturated, options);
+        let Some(chosen) = choice.replacements(kernel, &saturated)[value] else { return Ok(explanation) };
+        let mut explaining = saturated.graph.clone();
+        let end = add_node(&mut explaining, &choice.dag, chosen);
         let mut proof = explaining.explain_id_equivalence(start, end);
-        let terms = proof.make_flat_explanation();
-        let step = |term: &FlatTerm<ENode>| {
-            let (reason, backward) = reason_in(term).unwrap_or_default();
-            Rewriting { reason, backward, term: text_of(kernel, term) }
-        };
-        let (steps, nodes) = (terms[1..].iter().map(step).collect(), nodes_of(graph, kernel, options));
-        Ok(Explanation { start: text_of(kernel, &terms[0]), steps, nodes, root: graph.find(start).into() })
+        for term in proof.make_flat_explanation() {
+            // Only the first term has no reason. It is the value as it entered the graph.
+            let (reason, backward) = reason_in(term).unwrap_or(("facts in scope".into(), false));
+            explanation.add_step(reason, backward, text_of(kernel, term));
+        }
+        choice.regroup(kernel, &mut saturated, options, true, |dag| {
+            if let Some(term) = text_of_node(kernel, dag, chosen, &mut { MAX_TERMS }) {
+                explanation.add_step(NORMAL_FORM.into(), false, term);
+            }
+        });
+        Ok(explanation)
+    }
+
+    fn add_step(&mut self, reason: String, backward: bool, term: String) {
+        if term != *self.steps.last().map_or(&self.start, |step| &step.term) {
+            self.steps.push(Rewriting { reason, backward, term });
+        }
     }
 }
 
@@ -112,13 +127,52 @@ fn largest_term(graph: &Graph, root: Id) -> u64 {
     largest
 }
 
-fn add_choice(graph: &mut Graph, extraction: &Extraction, class: usize) -> Id {
-    let choice = extraction.choice(class);
-    let mut node = choice.node.clone();
-    for (child, &operand) in node.children_mut().iter_mut().zip(&choice.operands) {
-        *child = add_choice(graph, extraction, operand);
-    }
+/// Adds a node of a DAG that is still as it was extracted.
+fn add_node(graph: &mut Graph, dag: &Dag, id: NodeId) -> Id {
+    let operands = dag.nodes[id].operands.iter().map(|&operand| add_node(graph, dag, operand)).collect();
+    let node = match head_of(dag, id) {
+        ENode::Op(op, ty, _) => ENode::Op(op, ty, operands),
+        leaf => leaf,
+    };
     graph.add_uncanonical(node)
+}
+
+/// The node without its operands.
+fn head_of(dag: &Dag, id: NodeId) -> ENode {
+    let node = &dag.nodes[id];
+    match node.kind {
+        Kind::Const(constant) => ENode::Const(constant),
+        Kind::Leaf(value) => ENode::Leaf(value),
+        Kind::Op(op) => ENode::Op(op, node.ty, SmallVec::new()),
+        Kind::Same => head_of(dag, node.operands[0]),
+    }
+}
+
+/// `None` if it has too many terms.
+fn text_of_node(kernel: &Kernel, dag: &Dag, id: NodeId, terms_left: &mut u64) -> Option<String> {
+    *terms_left = terms_left.checked_sub(1)?;
+    let operands = dag.nodes[id].operands.iter().map(|&operand| text_of_node(kernel, dag, operand, terms_left));
+    let mut operands: Vec<String> = operands.collect::<Option<_>>()?;
+    if dag.nodes[id].kind == Kind::Same {
+        operands.pop()
+    } else {
+        Some(applied(label(kernel, &head_of(dag, id)), &operands))
+    }
+}
+
+fn text_of_value(kernel: &Kernel, value: Value) -> String {
+    let head = match kernel[value] {
+        Node::Const(constant) => ENode::Const(constant),
+        Node::Op(op, _) => ENode::Op(op, kernel.ty(value).scalar, SmallVec::new()),
+        _ => ENode::Leaf(value),
+    };
+    let operands: Vec<String> =
+        kernel[value].operands().iter().map(|&operand| text_of_value(kernel, operand)).collect();
+    applied(label(kernel, &head), &operands)
+}
+
+fn applied(head: String, operands: &[String]) -> String {
+    if operands.is_empty() { head } else { format!("({head} {})", operands.join(" ")) }
 }
 
 fn reason_in(term: &FlatTerm<ENode>) -> Option<(String, bool)> {
@@ -127,9 +181,8 @@ fn reason_in(term: &FlatTerm<ENode>) -> Option<(String, bool)> {
 }
 
 fn text_of(kernel: &Kernel, term: &FlatTerm<ENode>) -> String {
-    let head = label(kernel, &term.node);
     let operands: Vec<String> = term.children.iter().map(|operand| text_of(kernel, operand)).collect();
-    if operands.is_empty() { head } else { format!("({head} {})", operands.join(" ")) }
+    applied(label(kernel, &term.node), &operands)
 }
 
 fn label(kernel: &Kernel, node: &ENode) -> String {

@@ -15,7 +15,9 @@ pub struct Extraction<'g> {
     pub all: Candidates<'g>,
     chosen: Vec<usize>,
     /// How many statements and chosen nodes in use have each class as an operand.
-    uses: Vec<u32>,
+    pub uses: Vec<u32>,
+    /// The classes that statements use, in program order.
+    pub roots: Vec<usize>,
 }
 
 impl<'g> Extraction<'g> {
@@ -23,8 +25,10 @@ impl<'g> Extraction<'g> {
     pub fn of(all: Candidates<'g>, kernel: &Kernel, nodes: &ValueMap<Id>) -> Extraction<'g> {
         let (mut expected, mut uses) = (vec![0; all.classes.len()], vec![0; all.classes.len()]);
         let mut by_statements = kernel.use_counts();
+        let mut roots = Vec::new();
         for value in kernel.values().rev() {
             let Some(class) = all.position(nodes[value]) else { continue };
+            roots.extend((by_statements[value] > 0).then_some(class));
             // Its users among the values are later, and have been taken off already.
             uses[class] += by_statements[value];
             expected[class] += by_statements[value];
@@ -36,7 +40,8 @@ impl<'g> Extraction<'g> {
                     .for_each(|used| expected[used] += 1);
             }
         }
-        let mut extraction = Extraction { chosen: first_guess(&all, &expected), all, uses };
+        roots.reverse();
+        let mut extraction = Extraction { chosen: first_guess(&all, &expected), all, uses, roots };
         for class in (0..extraction.chosen.len()).rev() {
             if extraction.uses[class] > 0 {
                 let operands = &extraction.all.classes[class].candidates[extraction.chosen[class]].operands;

@@ -1,9 +1,11 @@
-//! The e-graph's language, and the facts that each class carries.
+//! The e-graph's language, and the facts and the normal form that each class carries.
 
 use egg::{Analysis, DidMerge, Id, Language};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use sylvite_ir::{Const, Op, Scalar, Value, ValueMap};
 
+use super::algebra::{Algebra, Form, Operand, has_form};
 use crate::Costs;
 use crate::analysis::Facts;
 
@@ -62,11 +64,17 @@ pub struct Knowledge {
     pub changed: Vec<Id>,
     /// How many classes the facts have shown to be constant.
     pub folded: u64,
+    pub algebra: Algebra,
+    /// The first class that had each form.
+    pub by_form: FxHashMap<(Scalar, Form), Id>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Class {
     pub facts: Facts,
+    /// An opaque class is given one, of itself as a leaf, only once another form needs it.
+    pub form: Option<Form>,
+    pub is_opaque: bool,
     refinements: u8,
 }
 
@@ -74,7 +82,7 @@ impl Analysis<ENode> for Knowledge {
     type Data = Class;
 
     fn make(graph: &mut Graph, node: &ENode, _: Id) -> Class {
-        let facts = match node {
+        let mut facts = match node {
             ENode::Const(constant) => Facts::exactly(*constant),
             ENode::Leaf(value) => graph.analysis.seeds[*value],
             ENode::Op(op, ty, operands) => Facts::after(
@@ -83,10 +91,19 @@ impl Analysis<ENode> for Knowledge {
                 &operands.iter().map(|&id| graph[id].data.facts).collect::<SmallVec<[Facts; 3]>>(),
             ),
         };
-        Class { facts, refinements: 0 }
+        let form = if facts.constant().is_some() { None } else { form_of_node(graph, node) };
+        if let Some(form) = form {
+            facts = sharpened(facts, form, &graph.analysis.algebra);
+        }
+        Class { facts, form, is_opaque: form.is_none(), refinements: 0 }
     }
 
     fn merge(&mut self, into: &mut Class, from: Class) -> DidMerge {
+        // Either form is true of the class. Users keep the one that they were made from.
+        let size = |class: &Class| class.form.map_or(u32::MAX, |form| self.algebra.size(form));
+        if size(&from) < size(into) {
+            (into.form, into.is_opaque) = (from.form, from.is_opaque);
+        }
         let before = into.facts;
         if before != from.facts && (into.refinements < MAX_REFINEMENTS || from.facts.constant().is_some()) {
             into.facts = before.meet(from.facts);
@@ -110,6 +127,41 @@ impl Analysis<ENode> for Knowledge {
                 }
             }
         }
+    }
+}
+
+fn form_of_node(graph: &mut Graph, node: &ENode) -> Option<Form> {
+    let ENode::Op(op, ty, operands) = node else { return None };
+    let (first, last) = (&graph[operands[0]].data.facts, &graph[operands[operands.len() - 1]].data.facts);
+    if !has_form(*op, *ty, first.ty(), last.constant()) {
+        return None;
+    }
+    let operands: SmallVec<[Operand; 3]> = operands.iter().map(|&class| as_operand(graph, class)).collect();
+    graph.analysis.algebra.after(*op, *ty, &operands)
+}
+
+/// The form and the facts of a class of integers or conditions.
+pub fn as_operand(graph: &mut Graph, class: Id) -> Operand {
+    let Class { facts, form, .. } = graph[class].data;
+    let form = facts.constant().map(Form::of_constant).or(form).unwrap_or_else(|| {
+        let form = graph.analysis.algebra.leaf(class, facts);
+        graph.analysis.by_form.insert((facts.ty(), form), class);
+        graph[class].data.form = Some(form);
+        form
+    });
+    Operand { form, facts }
+}
+
+/// Terms that have cancelled no longer widen the interval.
+fn sharpened(facts: Facts, form: Form, algebra: &Algebra) -> Facts {
+    if let Some(number) = form.as_number() {
+        return Facts::exactly(Const::int(facts.ty(), number.into()));
+    }
+    match algebra.bounds(form).filter(|_| algebra.fits(form, facts.ty())) {
+        Some(bounds) if bounds.lowest > facts.lowest() || bounds.highest < facts.highest() => {
+            facts.between(bounds.lowest, bounds.highest)
+        }
+        _ => facts,
     }
 }
 

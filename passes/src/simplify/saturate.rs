@@ -4,12 +4,15 @@
 //! length. Later rounds look again only above classes that changed after they had been used.
 
 use egg::{Id, Language};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 use sylvite_ir::{Const, Kernel, Node, Op, Scalar, ValueMap, eval};
 
+use super::algebra::Algebra;
 use super::graph::{self, ENode, Graph, Knowledge, unite};
 use super::matcher::{self, Match};
-use crate::analysis::Facts;
+use super::scoped::{Known, settled_values};
+use crate::analysis::FactsInScope;
 use crate::rules::{Domain, Form, RuleSet, TermId};
 use crate::{Budget, Features, Options};
 
@@ -22,21 +25,36 @@ const SPARE_VALUES: usize = 8;
 /// Rewrites nest on the stack no deeper than this, whatever the budget.
 const MAX_DEPTH: u32 = 16;
 
+/// The reason that explanations give for what the algebra finds.
+pub const NORMAL_FORM: &str = "normal form";
+
 pub struct Saturated {
     pub graph: Graph,
     /// The node of each of the kernel's values.
     pub nodes: ValueMap<Id>,
     /// How many times each rule of the set merged two classes.
     pub fired: Vec<u64>,
-    /// Whether any two classes were merged.
+    /// Whether any two classes were merged, or any value was settled.
     pub learned: bool,
+    /// How many values the conditions around them settled.
+    pub settled: u64,
+    /// What the kernel has. Anything else may have been lowered away already.
+    pub allowed: Features,
     /// `saturated`, or the budget that ran out.
     pub stopped: &'static str,
 }
 
 /// The e-graph of a scalar kernel. With `explained`, it remembers why its classes were merged.
 pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturated {
-    let graph = Graph::new(Knowledge { seeds: Facts::of(kernel), changed: Vec::new(), folded: 0 });
+    let facts = FactsInScope::of(kernel);
+    let settled = settled_values(kernel, &facts);
+    let graph = Graph::new(Knowledge {
+        seeds: facts.into_everywhere(),
+        changed: Vec::new(),
+        folded: 0,
+        algebra: Algebra::with_capacity(kernel.values().len()),
+        by_form: FxHashMap::with_capacity_and_hasher(kernel.values().len(), FxBuildHasher),
+    });
     let mut grower = Grower {
         graph: if explained { graph.with_explanations_enabled() } else { graph },
         rules: &options.rules,
@@ -51,6 +69,11 @@ pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturate
     let nodes = kernel.derive(|value, nodes: &ValueMap<Id>| {
         // The limit grows with the input, so that the start of a kernel cannot spend the share of its end.
         grower.node_limit += options.budget.growth as usize;
+        match settled.get(&value) {
+            Some(&Known::Operand(operand)) => return nodes[operand],
+            Some(&Known::Truth(truth)) => return grower.insert(ENode::Const(truth.into())),
+            None => {}
+        }
         grower.insert(match &kernel[value] {
             Node::Const(constant) => ENode::Const(*constant),
             Node::Op(op, operands) => {
@@ -60,8 +83,9 @@ pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturate
         })
     });
     let stopped = grower.finish();
-    let Grower { graph, fired, .. } = grower;
-    Saturated { learned: graph.number_of_classes() < graph.nodes().len(), graph, nodes, fired, stopped }
+    let Grower { graph, fired, allowed, .. } = grower;
+    let learned = graph.number_of_classes() < graph.nodes().len() || !settled.is_empty();
+    Saturated { graph, nodes, fired, learned, settled: settled.len() as u64, allowed, stopped }
 }
 
 struct Grower<'r> {
@@ -119,11 +143,28 @@ impl Grower<'_> {
         let id = self.graph.add_uncanonical(node);
         if self.graph.total_size() > size {
             let node = self.graph[id].nodes[0].clone();
-            if !self.join_mirror_image(id, &node) {
+            if !self.join_same_form(id, &node) && !self.join_mirror_image(id, &node) {
                 self.rewrite(id, &node);
             }
         }
         id
+    }
+
+    /// Makes a new value of the kernel one with the class that has its normal form. Says whether that drops the node.
+    fn join_same_form(&mut self, id: Id, node: &ENode) -> bool {
+        let class = &self.graph[id].data;
+        let (ty, Some(form), None) = (class.facts.ty(), class.form, class.facts.constant()) else { return false };
+        let twin = *self.graph.analysis.by_form.entry((ty, form)).or_insert(id);
+        // The right side of a rule is about to be merged in that rule's name.
+        if twin == id || self.depth > 0 {
+            return false;
+        }
+        let may_use_twin = |&operand: &Id| operand >= twin && self.graph[operand].data.facts.constant().is_none();
+        if node.children().iter().any(may_use_twin) {
+            return self.replace(id, node, twin, NORMAL_FORM);
+        }
+        unite(&mut self.graph, id, twin, NORMAL_FORM);
+        false
     }
 
     /// Makes a new `b + a` one with an existing `a + b`, which a rule could do only by doubling the graph.

@@ -44,6 +44,11 @@ pub fn has_compiler(module: &Module) -> bool {
     ShaderCompiler::find(shader_model(&module.reflection)).is_ok()
 }
 
+/// Whether the compiler for Shader Model 5.1 can be found.
+pub fn has_fxc() -> bool {
+    ShaderCompiler::find(51).is_ok()
+}
+
 /// The bytecode of each kernel, or `None` for one with [`missing_macros`]. Kernels compile in parallel.
 pub fn compile(module: &Module, defines: &[(String, u32)]) -> Result<Vec<Option<Vec<u8>>>> {
     let kernels = &module.reflection.kernels;

@@ -71,7 +71,8 @@ impl CompileArgs {
         if history.disagrees_with(&source.text) {
             let warning =
                 Error::new("passes have already run on this IR with other options, and that cannot be undone");
-            source.warning(&warning.with_help("every pass runs again; to resume, give the same flags")).show();
+            self.watch
+                .warn(source.warning(&warning.with_help("every pass runs again; to resume, give the same flags")));
         }
         let planned = compiler.passes();
         let done = if self.settings.passes.is_some() { 0 } else { history.done_in(&source.text, planned.passes()) };
@@ -114,6 +115,7 @@ impl Compile {
         let settings = &self.args.settings;
         let compiler = self.args.compiler(&settings.target(), registry)?;
         self.emit.check(&compiler, &self.output)?;
+        self.args.watch.beside_outputs(self.reflect.iter().chain([&self.output]));
         let (source, kernels, pipeline) = self.read()?;
         let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.rule_files());
         if settings.stop_after.is_some() {
@@ -135,12 +137,12 @@ impl Compile {
 
     fn read(&self) -> Result<(Source, Vec<Kernel>, Option<PipelineInfo>), Failure> {
         if self.reflect_version < PIPELINE_FORMAT_VERSION {
-            let (source, kernels) = self.input.read()?;
+            let (source, kernels) = self.input.read_warning_to(&mut |warning| self.args.watch.warn(warning))?;
             return Ok((source, kernels, None));
         }
         let source = read_source(&self.input.file)?;
         let (imported, pipeline) = self.input.pipeline(&source)?;
-        source.show_warnings(&imported.warnings);
+        imported.warnings.iter().for_each(|warning| self.args.watch.warn(source.warning(warning)));
         Ok((source, imported.kernels, Some(pipeline)))
     }
 }
@@ -162,7 +164,8 @@ pub struct Opt {
 impl Opt {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let compiler = self.args.compiler(&self.args.settings.target(), registry)?;
-        let (source, kernels) = self.input.read()?;
+        self.args.watch.beside_outputs([&self.output]);
+        let (source, kernels) = self.input.read_warning_to(&mut |warning| self.args.watch.warn(warning))?;
         let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(self.args.settings.rule_files());
         let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
         outputs.add(&self.output, ir_text);

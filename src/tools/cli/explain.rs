@@ -12,13 +12,17 @@ use super::input::Input;
 use super::output::Outputs;
 use super::simplifier::Simplifier;
 
+/// Past this many, a variable must be declared.
+const MAX_VARIABLES: usize = 256;
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  sylvite explain 'x + y + z - x'
   sylvite explain '(x * 3 + 2) / 3' --range x=0..16
   sylvite explain 'i32(u8(a & 15))' --var a:i32 --dot egraph.dot --json egraph.json
   sylvite explain v12 --in dump.syl")]
 pub struct Explain {
-    /// An expression in IR text, or with --in the name of a value
+    /// An expression in IR text, whose undeclared variables are i32; or with --in the name of a value
     #[arg(allow_hyphen_values = true)]
     expression: String,
     /// Declare a variable that may have any value of its type
@@ -56,7 +60,11 @@ impl Explain {
         self.simplifier.configure(&mut options)?;
         let (source, kernel, value) = match &self.file {
             Some(file) => self.named_value(Input::at(file))?,
-            None => self.written_value()?,
+            None => {
+                // The loops that give the variables their ranges are no part of the expression.
+                options.costs.loops = 1;
+                self.written_value()?
+            }
         };
         let explanation = Explanation::of(&kernel, value, &options).map_err(|error| match self.file {
             Some(_) => source.error(error),
@@ -93,23 +101,41 @@ impl Explain {
 
     /// A kernel that stores the expression, inside a loop for each range.
     fn written_value(&self) -> Result<(Source, Kernel, Value), Failure> {
-        let mut prefix = format!("syl 1 kernel explained(\n{}\n) {{\n", self.variables.join(", "));
-        for (name, range) in &self.ranges {
-            prefix += &format!("for {name} in range({}, {}) {{\n", range.start, range.end);
-        }
-        prefix += "let explained =\n";
+        let source = Source::new("<expression>", self.expression.clone());
         // Only a use keeps the value, and its type is not known yet.
         let suffix = format!("\nif explained == explained {{}}{}", "}".repeat(self.ranges.len() + 1));
-
-        let source = Source::new("<expression>", self.expression.clone());
+        let mut variables = self.variables.clone();
+        let (prefix, parsed) = loop {
+            let prefix = self.prefix(&variables);
+            let parsed = sylvite_ir::parse(&format!("{prefix}{}{suffix}", self.expression));
+            match parsed.as_ref().err().and_then(|error| self.undeclared_name(error, prefix.len())) {
+                Some(name) if variables.len() < MAX_VARIABLES => variables.push(format!("{name}: i32")),
+                _ => break (prefix, parsed),
+            }
+        };
         let refuse = |error| blame_expression(error, &source, prefix.len());
-        let parsed = sylvite_ir::parse(&format!("{prefix}{}{suffix}", self.expression)).map_err(refuse)?;
+        let parsed = parsed.map_err(refuse)?;
         let kernel = store_compared(&parsed[0]).map_err(refuse)?;
         kernel.verify().map_err(refuse)?;
         let Some(stored_value) = kernel.stmts().filter_map(|(_, stmt)| stmt.accessed()).last() else {
             return Err(Failure::new("this is not one expression"));
         };
         Ok((source, kernel, stored_value))
+    }
+
+    /// The kernel's text up to the expression.
+    fn prefix(&self, variables: &[String]) -> String {
+        let mut prefix = format!("syl 1 kernel explained(\n{}\n) {{\n", variables.join(", "));
+        for (name, range) in &self.ranges {
+            prefix += &format!("for {name} in range({}, {}) {{\n", range.start, range.end);
+        }
+        prefix + "let explained =\n"
+    }
+
+    /// The name in the expression that the parser did not know, if that is what stopped it.
+    fn undeclared_name(&self, error: &Error, prefix_length: usize) -> Option<&str> {
+        let span = error.span.range().filter(|_| error.message.ends_with("is not defined here"))?;
+        self.expression.get(span.start.checked_sub(prefix_length)?..span.end - prefix_length)
     }
 }
 

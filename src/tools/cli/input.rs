@@ -32,8 +32,13 @@ impl Input {
 
     /// The text and its kernels, of which there is at least one. Shows the importer's warnings.
     pub fn read(&self) -> Result<(Source, Vec<Kernel>), Failure> {
+        self.read_warning_to(&mut |warning| warning.show())
+    }
+
+    /// The same, with the warnings given to `warn`.
+    pub fn read_warning_to(&self, warn: &mut dyn FnMut(Failure)) -> Result<(Source, Vec<Kernel>), Failure> {
         let source = read_source(&self.file)?;
-        let kernels = self.kernels(&source).map_err(|error| source.error(error))?;
+        let kernels = self.kernels(&source, warn).map_err(|error| source.error(error))?;
         Ok((source, kernels))
     }
 
@@ -65,7 +70,7 @@ impl Input {
 
     /// Shows the importer's warnings.
     pub fn only_kernel(&self, source: &Source) -> Result<Kernel, Failure> {
-        let mut kernels = self.kernels(source).map_err(|error| source.error(error))?;
+        let mut kernels = self.kernels(source, &mut |warning| warning.show()).map_err(|error| source.error(error))?;
         if kernels.len() > 1 {
             let error = Error::new(format!("there are {} kernels here", kernels.len())).at(kernels[1].span);
             return Err(source.error(error.with_help(format!("choose one, as in `--kernel {}`", kernels[0].name))));
@@ -73,12 +78,12 @@ impl Input {
         Ok(kernels.remove(0))
     }
 
-    fn kernels(&self, source: &Source) -> sylvite_ir::Result<Vec<Kernel>> {
+    fn kernels(&self, source: &Source, warn: &mut dyn FnMut(Failure)) -> sylvite_ir::Result<Vec<Kernel>> {
         let mut kernels = if self.is_ir(&source.text) {
             sylvite_ir::parse(&source.text)?
         } else {
             let imported = self.import(source)?;
-            source.show_warnings(&imported.warnings);
+            imported.warnings.iter().for_each(|warning| warn(source.warning(warning)));
             imported.kernels
         };
         if let Some(wanted) = &self.kernel {

@@ -5,8 +5,11 @@
 // several share are in `settings`, `simplifier`, `watch`, `oracle` and `solver`.
 
 mod cmake;
+mod compare;
+mod comparison;
 mod compile;
 mod completions;
+mod corpus;
 mod destination;
 mod doctor;
 mod egraph;
@@ -35,6 +38,7 @@ mod settings;
 mod simplifier;
 mod solver;
 mod stats;
+mod synthesize;
 mod watch;
 
 use std::process::ExitCode;
@@ -84,6 +88,10 @@ enum Command {
     Rules(rules::Rules),
     /// Show the chain of rules from an expression to its simplified form
     Explain(explain::Explain),
+    /// Find and prove new rules that pay on a corpus
+    Synthesize(synthesize::Synthesize),
+    /// Measure what flags, passes or rules do over a corpus
+    Compare(compare::Compare),
     /// Prove the rules, the passes and the analyses with an SMT solver
     Prove(prove::Prove),
     /// Compare two kernels: by proof where they have no loops or barriers, and by testing otherwise
@@ -114,6 +122,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Completions(command) => done(command.run(Cli::command())),
         Command::Passes(command) => done(command.run(&registry)),
         Command::Rules(command) => done(command.run()),
+        Command::Synthesize(command) => done(command.run(&registry)),
+        Command::Compare(command) => done(command.run(&registry)),
         Command::Prove(command) => command.run(&registry),
         Command::Explain(command) => done(command.run()),
         Command::Equiv(command) => command.run(),

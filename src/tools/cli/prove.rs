@@ -93,7 +93,8 @@ impl Prove {
         let wants_whole_group = self.wants(group, group.name());
         match group {
             Group::Encodings => wants_whole_group.then(obligations::encodings::all),
-            Group::Analyses => wants_whole_group.then(obligations::transfers::all),
+            Group::Analyses => wants_whole_group
+                .then(|| obligations::transfers::all().into_iter().chain(obligations::normal_forms::all()).collect()),
             Group::Rules => {
                 let wanted: Vec<&Rule> = rules.iter().filter(|rule| self.wants(group, rule.name())).collect();
                 if wanted.is_empty() && !wants_whole_group {

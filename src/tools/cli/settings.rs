@@ -102,10 +102,11 @@ impl Settings {
             let disabled = registry.find(disabled)?.name();
             names.retain(|&name| name != disabled);
         }
-        if let Some(last) = &self.stop_after {
-            names.truncate(position_of(last, &names, registry)? + 1);
-        }
-        compiler.pipeline = Some(registry.pipeline(names)?);
+        let count = match &self.stop_after {
+            Some(last) => position_of(last, &names, registry)? + 1,
+            None => names.len(),
+        };
+        compiler.pipeline = Some(registry.pipeline(names)?.take(count));
         Ok(compiler)
     }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::value_parser;
+use sylvite_ir::Error;
 use sylvite_passes::rules::{Rule, RuleSet};
 use sylvite_passes::{Budget, Costs, Options};
 
@@ -18,6 +19,9 @@ pub struct RuleFiles {
     /// Leave out the built-in rules
     #[arg(long)]
     no_built_in_rules: bool,
+    /// Leave these rules out
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    disable_rule: Vec<String>,
 }
 
 impl RuleFiles {
@@ -27,6 +31,7 @@ impl RuleFiles {
         if self.no_built_in_rules {
             flags.push("--no-built-in-rules".into());
         }
+        flags.extend(self.disable_rule.iter().map(|name| format!("--disable-rule={name}")));
         flags
     }
 
@@ -35,8 +40,19 @@ impl RuleFiles {
         for path in &self.files {
             rules = rules.with(read_rules(path)?);
         }
-        Ok(rules)
+        if self.disable_rule.is_empty() {
+            return Ok(rules);
+        }
+        check_rule_names(&self.disable_rule, &rules)?;
+        Ok(rules.without(&self.disable_rule))
     }
+}
+
+pub fn check_rule_names(names: &[String], rules: &RuleSet) -> Result<(), Failure> {
+    let known: Vec<&str> = rules.iter().map(Rule::name).collect();
+    let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
+    let error = Error::new(format!("there is no rule called `{unknown}`"));
+    Err(error.with_help("`sylvite rules` lists them").suggesting(unknown, known).into())
 }
 
 pub fn read_rules(path: &Path) -> Result<Vec<Rule>, Failure> {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::json;
-use sylvite_ir::Kernel;
 use sylvite_passes::Step;
+
+use crate::tools::measure::operations;
 
 /// The version of the JSON.
 const FORMAT_VERSION: u32 = 1;
@@ -27,11 +28,6 @@ pub struct Row {
     operations_after: usize,
     cost_after: u64,
     counters: BTreeMap<String, u64>,
-}
-
-/// A kernel's operations and statements.
-pub fn operations(kernel: &Kernel) -> usize {
-    kernel.values().filter(|&value| kernel.op(value).is_some()).count() + kernel.stmts().count()
 }
 
 impl Row {
@@ -60,8 +56,8 @@ impl Row {
     }
 }
 
-/// Each kernel's rows, and their sums.
-pub fn report(kernels: &[(&str, &[Row])], format: Format, with_counters: bool) -> String {
+/// Each kernel's rows, and their sums. JSON also holds the warnings that would have shared its stream.
+pub fn report(kernels: &[(&str, &[Row])], format: Format, with_counters: bool, warnings: &[String]) -> String {
     // A kernel that failed has fewer rows than the others.
     let pass_count = kernels.iter().map(|(_, rows)| rows.len()).max().unwrap_or(0);
     let mut totals = vec![Row::default(); pass_count];
@@ -74,7 +70,10 @@ pub fn report(kernels: &[(&str, &[Row])], format: Format, with_counters: bool) -
         Format::Table => table(&totals, with_counters),
         Format::Json => {
             let kernels: Vec<_> = kernels.iter().map(|(name, rows)| json!({"name": name, "passes": rows})).collect();
-            format!("{:#}\n", json!({"version": FORMAT_VERSION, "passes": totals, "kernels": kernels}))
+            format!(
+                "{:#}\n",
+                json!({"version": FORMAT_VERSION, "passes": totals, "kernels": kernels, "warnings": warnings})
+            )
         }
     }
 }

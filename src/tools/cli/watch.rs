@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use sylvite_ir::{Kernel, print};
@@ -41,12 +41,18 @@ pub struct Watch {
     /// Verify and interpret the IR after every pass, and name the first that changes its behaviour
     #[arg(long)]
     verify_each: bool,
-    /// Print each pass's time and operation counts to standard error
+    /// Report each pass's time and operation counts: a table on standard error, or JSON on standard output
     #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "table")]
     time_passes: Option<Format>,
-    /// Print each pass's operation counts, the rules that fired and the e-graph's size to standard error
+    /// Report each pass's operation counts, the rules that fired and the e-graph's size, in the same way
     #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "table")]
     stats: Option<Format>,
+    /// Write that report here; alone, this asks for --stats=json
+    #[arg(long, value_name = "OUT")]
+    stats_file: Option<PathBuf>,
+    /// Where JSON has to go to standard error, the warnings that are kept for it.
+    #[arg(skip)]
+    held_warnings: OnceLock<Mutex<Vec<String>>>,
 }
 
 /// What has been seen of one kernel. Kernels compile in parallel, so it is shown afterwards, in order.
@@ -82,6 +88,22 @@ impl Watch {
         Ok(())
     }
 
+    /// Says which outputs the command has. If standard output is among them, JSON goes to standard error.
+    pub fn beside_outputs<'p>(&self, outputs: impl IntoIterator<Item = &'p PathBuf>) {
+        let wants_standard_output = self.format() == Some(Format::Json) && self.stats_file.is_none();
+        if wants_standard_output && outputs.into_iter().any(|path| path == Path::new("-")) {
+            self.held_warnings.get_or_init(Mutex::default);
+        }
+    }
+
+    /// Shows a warning, or keeps it for JSON that it would be mixed with.
+    pub fn warn(&self, warning: Failure) {
+        match self.held_warnings.get() {
+            Some(held) => held.lock().unwrap_or_else(PoisonError::into_inner).push(warning.plain()),
+            None => warning.show(),
+        }
+    }
+
     /// Runs `work` with an observer, shows what that saw, and adds the dumps to `outputs`.
     ///
     /// Dumps are most wanted when `work` fails, so they are then written at once.
@@ -103,7 +125,7 @@ impl Watch {
             records.push(lock.into_inner().unwrap_or_else(PoisonError::into_inner));
         }
 
-        self.show(source, kernels, &records);
+        self.show(source, kernels, &records, outputs);
         if let Some(dump_dir) = &self.dump_dir {
             add_dumps(outputs, dump_dir, kernels, records);
         }
@@ -115,7 +137,9 @@ impl Watch {
 
     /// The format of the one report that `--stats` and `--time-passes` share, if either is given.
     fn format(&self) -> Option<Format> {
-        if self.time_passes == Some(Format::Json) { self.time_passes } else { self.stats.or(self.time_passes) }
+        let asked =
+            if self.time_passes == Some(Format::Json) { self.time_passes } else { self.stats.or(self.time_passes) };
+        asked.or(self.stats_file.as_ref().map(|_| Format::Json))
     }
 
     fn observe(&self, step: &Step, record: &mut Record) -> sylvite_ir::Result<()> {
@@ -157,19 +181,23 @@ impl Watch {
         Ok(())
     }
 
-    fn show(&self, source: &Source, kernels: &[Kernel], records: &[Record]) {
+    fn show(&self, source: &Source, kernels: &[Kernel], records: &[Record], outputs: &mut Outputs) {
         let mut rows_by_kernel = Vec::new();
         for (kernel, record) in kernels.iter().zip(records) {
             if let Some(caveat) = record.validator.as_ref().and_then(Validator::caveat) {
-                source.warning(caveat).show();
+                self.warn(source.warning(caveat));
             }
             _ = anstream::stderr().write_all(record.printed.as_bytes());
             _ = anstream::stderr().write_all(remarks_text(source, kernel, &record.remarks).as_bytes());
             rows_by_kernel.push((kernel.name.as_str(), record.rows.as_slice()));
         }
-        if let Some(format) = self.format() {
-            let report = stats::report(&rows_by_kernel, format, self.stats.is_some());
-            _ = anstream::stderr().write_all(report.as_bytes());
+        let Some(format) = self.format() else { return };
+        let held = self.held_warnings.get().map(|held| held.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let report = stats::report(&rows_by_kernel, format, self.stats.is_some(), held.as_deref().unwrap_or_default());
+        match &self.stats_file {
+            Some(path) => outputs.add(path, report),
+            None if format == Format::Json && held.is_none() => outputs.add("-", report),
+            None => _ = anstream::stderr().write_all(report.as_bytes()),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that `sylvite prove` checks.
 
 pub mod encodings;
+pub mod normal_forms;
 pub mod passes;
 pub mod rules;
 mod signatures;
