@@ -6,8 +6,9 @@
 
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Node, Span, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{GridLoop, Kernel, Node, Span, Stmt, StmtId, Value, ValueMap};
 
+use super::touches::{Subject, is_control};
 use crate::hlsl::Origin;
 
 /// A line of the input, from 0, and a range of its UTF-16 units, which is how JavaScript counts.
@@ -47,10 +48,6 @@ pub fn headers_of(input: &Kernel) -> FxHashSet<Span> {
     headers.extend(input.memories().filter(|(_, memory)| !memory.space.is_argument()).map(|(_, memory)| memory.span));
     headers.extend(input.stmts().filter(|(_, stmt)| is_control(stmt)).map(|(id, _)| input.stmt_span(id)));
     headers
-}
-
-fn is_control(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } | Stmt::Barrier(_))
 }
 
 /// The places of the lines that a lowered kernel was printed as.
@@ -117,33 +114,36 @@ impl<'k> Places<'k> {
         own.or_else(|| self.kernel[id].operands().iter().rev().find_map(|&operand| self.best[operand]))
     }
 
-    /// The places of a line. The first is that of the whole, and the rest those of its parts.
-    pub fn of_line(&self, line: Origin) -> IndexSet<Span> {
+    /// The places of a line. The first is that of the whole, and the rest those of its parts. Each comes with the
+    /// subject whose history explains it, which stays the same when a place is borrowed.
+    pub fn of_line(&self, line: Origin) -> IndexSet<(Span, Subject)> {
         let kernel = self.kernel;
+        let subject_of = |value| Subject::Computation(kernel.span_of(value));
         let (whole, mut parts) = match line {
-            Origin::Span(span) => (span, Vec::new()),
+            Origin::Span(span) => ((span, Subject::Control(span)), Vec::new()),
             Origin::Value(value) => {
-                let own = match kernel[value] {
-                    Node::BlockId(axis) => kernel.grid.blocks[axis as usize].span,
-                    Node::ThreadId(axis) => kernel.grid.threads[axis as usize].span,
-                    _ => kernel.span_of(value),
+                let of_loop = |grid_loop: &GridLoop| (grid_loop.span, Subject::Control(grid_loop.span));
+                let whole = match kernel[value] {
+                    Node::BlockId(axis) => of_loop(&kernel.grid.blocks[axis as usize]),
+                    Node::ThreadId(axis) => of_loop(&kernel.grid.threads[axis as usize]),
+                    _ => (self.best[value].unwrap_or(kernel.span_of(value)), subject_of(value)),
                 };
-                (self.best[value].unwrap_or(own), self.inputs(value).to_vec())
+                (whole, self.inputs(value).to_vec())
             }
             Origin::Stmt(id) => {
                 let own = kernel.stmt_span(id);
                 let whole = if is_control(&kernel[id]) { own } else { self.of_stmt(id).unwrap_or(own) };
-                (whole, kernel[id].operands().to_vec())
+                ((whole, Subject::of_stmt(kernel, id)), kernel[id].operands().to_vec())
             }
         };
         let mut places = IndexSet::from([whole]);
         while let Some(part) = parts.pop() {
             if !self.printed.contains(&part) && kernel.op(part).is_some() {
-                places.extend(self.best[part]);
+                places.extend(self.best[part].map(|span| (span, subject_of(part))));
                 parts.extend(kernel[part].operands());
             }
         }
-        places.retain(|span| span.range().is_some());
+        places.retain(|(span, _)| span.range().is_some());
         places
     }
 }

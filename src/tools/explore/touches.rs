@@ -15,8 +15,26 @@ const MAX_OPERANDS: usize = 6;
 /// The number of a stage, and what stood for the place after it.
 pub type Touch = (usize, String);
 
+/// What has a history. A loop, a branch or a barrier has its own, apart from the code that a pass has made for it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Control(Span),
+    Computation(Span),
+}
+
+impl Subject {
+    pub fn of_stmt(kernel: &Kernel, id: StmtId) -> Subject {
+        let span = kernel.stmt_span(id);
+        if is_control(&kernel[id]) { Subject::Control(span) } else { Subject::Computation(span) }
+    }
+}
+
+pub fn is_control(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::If { .. } | Stmt::For(_) | Stmt::DoWhile { .. } | Stmt::Barrier(_))
+}
+
 #[derive(Default)]
-pub struct Touches(FxHashMap<Span, History>);
+pub struct Touches(FxHashMap<Subject, History>);
 
 #[derive(Default)]
 struct History {
@@ -33,16 +51,16 @@ enum Part {
 impl Touches {
     /// Notes the places at which a stage's kernel differs from the one before.
     pub fn record(&mut self, stage: usize, kernel: &Kernel) {
-        let mut by_span: FxHashMap<Span, (u64, Part)> = FxHashMap::default();
+        let mut by_subject: FxHashMap<Subject, (u64, Part)> = FxHashMap::default();
         // Users come after their operands, so the last part at a place is the whole.
-        let mut add = |span: Span, hash: u64, part: Part| {
-            let (sum, whole) = by_span.entry(span).or_insert((0, part));
+        let mut add = |subject: Subject, hash: u64, part: Part| {
+            let (sum, whole) = by_subject.entry(subject).or_insert((0, part));
             (*sum, *whole) = (sum.wrapping_add(hash), part);
         };
         for value in kernel.values() {
             if let Some((op, operands)) = kernel.op(value) {
                 let hash = FxBuildHasher.hash_one((op, kernel.ty(value), identities(kernel, operands)));
-                add(kernel.span_of(value), hash, Part::Value(value));
+                add(Subject::Computation(kernel.span_of(value)), hash, Part::Value(value));
             }
         }
         // A statement that has left a loop or a branch has been touched too.
@@ -54,18 +72,18 @@ impl Touches {
             let memory = stmt.place().map(|place| &kernel[place.memory]).map(|memory| (&memory.name, memory.element));
             let operands = identities(kernel, &stmt.operands());
             let hash = FxBuildHasher.hash_one((kind_of(stmt), memory, operands, enclosing.get(&id)));
-            add(kernel.stmt_span(id), hash, Part::Stmt(id));
+            add(Subject::of_stmt(kernel, id), hash, Part::Stmt(id));
         }
-        for (span, (hash, whole)) in by_span {
-            let history = self.0.entry(span).or_default();
+        for (subject, (hash, whole)) in by_subject {
+            let history = self.0.entry(subject).or_default();
             if std::mem::replace(&mut history.hash, hash) != hash {
                 history.touches.push((stage, text_of(kernel, whole)));
             }
         }
     }
 
-    pub fn take(&mut self, span: Span) -> Vec<Touch> {
-        self.0.remove(&span).unwrap_or_default().touches
+    pub fn of(&self, subject: Subject) -> Vec<Touch> {
+        self.0.get(&subject).map(|history| history.touches.clone()).unwrap_or_default()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexSet;
 use serde::Serialize;
-use sylvite_ir::{Error, Kernel, Result, Space, Span};
+use sylvite_ir::{Error, Kernel, Result, Space};
 use sylvite_passes::{RemarkKind, Step};
 
 use super::diff::{Hunk, hunks};
@@ -136,13 +136,13 @@ impl Trace {
         let module = compiler.print_completed(slice::from_ref(&completed))?;
         let headers = headers_of(input);
         let places = Places::new(&completed, &headers, &module.origins);
-        let mut spans = IndexSet::<Span>::new();
+        let mut distinct = IndexSet::new();
         for (line, &origin) in module.hlsl.lines().zip(&module.origins) {
-            let numbers = places.of_line(origin).into_iter().map(|span| spans.insert_full(span).0).collect();
+            let numbers = places.of_line(origin).into_iter().map(|place| distinct.insert_full(place).0).collect();
             self.hlsl.push((line.into(), numbers));
         }
-        for span in spans {
-            self.places.push(Place { at: line_table.position(span), touches: self.touches.take(span) });
+        for (span, subject) in distinct {
+            self.places.push(Place { at: line_table.position(span), touches: self.touches.of(subject) });
         }
         Ok(())
     }

@@ -52,12 +52,13 @@ function matches(text) {
 function coloured(text, marks = []) {
   const fragment = document.createDocumentFragment();
   const waiting = [...marks, ...matches(text)].sort((first, second) => second[0] - first[0]);
+  const isComment = text.trimStart().startsWith("//");
   let open = [];
   for (const { 0: token, index } of text.matchAll(TOKENS)) {
     while (waiting.at(-1)?.[0] < index + token.length) open.push(waiting.pop());
     open = open.filter(([, end]) => index < end);
     const syntax = KEYWORD.test(token) ? "keyword" : TYPE.test(token) ? "type" : /^\d/.test(token) ? "number" : "";
-    const classes = [syntax, ...open.map((mark) => mark[2])].join(" ").trim();
+    const classes = [isComment ? "faint" : syntax, ...open.map((mark) => mark[2])].join(" ").trim();
     fragment.append(classes ? element("span", classes, token) : token);
   }
   fragment.normalize();

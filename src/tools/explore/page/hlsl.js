@@ -65,7 +65,7 @@ function storyOf(places) {
 }
 
 /** Marks the lines that the address names. The panes stay as they are, so that they keep their focus and scrolling. */
-function markChosenLines() {
+function markChosenLines(isNewView) {
   const { hlsl, stopped } = state.kernel;
   const row = (parameter, number) => document.getElementById(`${parameter}-${number + 1}`);
   for (const old of ui.view.querySelectorAll(".chosen, .related")) {
@@ -107,5 +107,5 @@ function markChosenLines() {
 
   const counterpart = chosen?.closest(".input") ? row("line", lines[0]) : row("source", places[0]?.at[0]);
   (counterpart?.querySelector(".origin") ?? counterpart)?.scrollIntoView({ block: "center" });
-  chosen?.scrollIntoView({ block: "nearest" });
+  chosen?.scrollIntoView({ block: isNewView ? "center" : "nearest" });
 }

@@ -108,7 +108,8 @@ function draw() {
   current.scrollIntoView({ block: "nearest", inline: "nearest" });
   if (hadFocus) current.focus();
 
-  if (!isSameList || lastDrawn.view !== view || lastDrawn.stage !== stage) {
+  const isNewView = !isSameList || lastDrawn.view !== view || lastDrawn.stage !== stage;
+  if (isNewView) {
     const viewHadFocus = ui.view.contains(document.activeElement);
     const views = { overview: overviewView, compare: comparisonView, hlsl: hlslView };
     ui.view.replaceChildren(...(stage ? passView(stage) : views[view]()));
@@ -116,7 +117,7 @@ function draw() {
     ui.view.querySelector(".code .found")?.scrollIntoView({ block: "nearest" });
     if (viewHadFocus) ui.view.focus({ preventScroll: true });
   }
-  if (view === "hlsl") markChosenLines();
+  if (view === "hlsl") markChosenLines(isNewView);
   ui.found.textContent = searchSummary();
   document.title = `${current.firstChild.textContent} · ${kernel.name} · ${report.title}`;
   lastDrawn = { kernel, view, stage, find: ui.find.value };
