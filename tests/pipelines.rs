@@ -164,12 +164,13 @@ fn native_bindings_have_wide_buffers_on_every_shader_model() {
         "syl 1 kernel k(out: buffer<i64>, halves: buffer<f64>, total: buffer<u64>) {
            for x in threads.x(2)
            out[x] = (out[x] + i64(x) - 2) * 10000000000
-           halves[x] = halves[x] + f64(x) + 0.1
+           atomic add(halves[x], f64(x) + 0.1)
+           atomic add(halves[2], 0.25)
            atomic add(total[0], 3000000000)
          }",
     );
-    let run = ["run", "k.syl", "--on=direct3d", "--arg=out=zeros:2", "--arg=halves=zeros:2", "--arg=total=zeros:1"];
+    let run = ["run", "k.syl", "--on=direct3d", "--arg=out=zeros:2", "--arg=halves=zeros:3", "--arg=total=zeros:1"];
     assert!(folder.fails(&run).contains("64-bit buffer"));
     let output = folder.succeeds(&[&run[..], &["--bindings=native"]].concat()).output;
-    assert_eq!(output, "out = [-20000000000, -10000000000]\nhalves = [0.1, 1.1]\ntotal = [6000000000]\n");
+    assert_eq!(output, "out = [-20000000000, -10000000000]\nhalves = [0.1, 1.1, 0.5]\ntotal = [6000000000]\n");
 }

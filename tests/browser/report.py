@@ -48,6 +48,7 @@ class Report(unittest.TestCase):
     def setUp(self) -> None:
         self.page = self.browser.new_page(viewport={"width": 1400, "height": 600}, offline=True)
         self.addCleanup(self.page.close)
+        self.page.set_default_timeout(10_000)
         self.faults: list[object] = []
         self.page.on("pageerror", lambda error: self.faults.append(error))
         self.page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()))
@@ -86,6 +87,19 @@ class Report(unittest.TestCase):
         expect(self.page.locator(".remarks")).to_have_text("missed the kernel has no select")
         self.page.get_by_text("The whole description").click()
         expect(self.page.locator("details pre").first).to_be_visible()
+
+    def test_a_rule_shows_its_text_its_guard_and_its_values(self) -> None:
+        rules = "rules 1 rule one-bit for T in int (popcount ?v) => ?v if (le 0 ?v) (le ?v 1)"
+        (self.folder / "my.rules").write_text(rules)
+        kernel = "syl 1 kernel k(out: buffer<i32>, n: i32) { out[0] = popcount(n & 1) }"
+        (self.folder / "bit.syl").write_text(kernel)
+        self.explore("bit", "bit.syl", "--passes=simplify", "--rules=my.rules")
+        self.open("pass=simplify", "bit")
+        self.page.get_by_text("fired").first.click()
+        rule = self.page.locator(".rules details", has_text="one-bit × 1")
+        rule.locator("summary").click()
+        expect(rule.locator("pre")).to_contain_text("(popcount ?v) => ?v if (le 0 ?v) (le ?v 1)")
+        expect(rule.locator(".matches")).to_have_text("?v = (and n 1) line 1 popcount(n & 1)")
 
     def test_the_overview_lists_and_plots_each_kernel(self) -> None:
         self.open()

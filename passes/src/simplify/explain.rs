@@ -171,7 +171,7 @@ fn text_of_value(kernel: &Kernel, value: Value) -> String {
     applied(label(kernel, &head), &operands)
 }
 
-fn applied(head: String, operands: &[String]) -> String {
+pub(super) fn applied(head: String, operands: &[String]) -> String {
     if operands.is_empty() { head } else { format!("({head} {})", operands.join(" ")) }
 }
 
@@ -185,7 +185,7 @@ fn text_of(kernel: &Kernel, term: &FlatTerm<ENode>) -> String {
     applied(label(kernel, &term.node), &operands)
 }
 
-fn label(kernel: &Kernel, node: &ENode) -> String {
+pub(super) fn label(kernel: &Kernel, node: &ENode) -> String {
     match node {
         ENode::Const(constant) => constant.decimal().unwrap_or_else(|| constant.to_string()),
         ENode::Leaf(value) => kernel.name_of(*value).unwrap_or("thread_count").into(),

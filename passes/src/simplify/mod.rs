@@ -12,6 +12,7 @@ mod dag;
 mod elaborate;
 mod explain;
 mod extract;
+mod firings;
 mod graph;
 mod matcher;
 mod regroup;
@@ -19,7 +20,7 @@ mod saturate;
 mod scoped;
 mod spelling;
 
-use sylvite_ir::{Kernel, Result, ValueMap};
+use sylvite_ir::{Kernel, Result, Span, ValueMap};
 
 use crate::{Context, Options, pass};
 use candidates::{Candidates, Reach};
@@ -60,6 +61,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     context.count("e-graph classes", saturated.graph.number_of_classes() as u64);
     context.count(&format!("stopped: {}", saturated.stopped), 1);
     context.count("settled by branches and loops", saturated.settled);
+    let remarks = context.remarks();
+    if remarks.are_wanted() {
+        firings::remark_on_firings(kernel, &saturated, &options.rules, &remarks);
+    }
+    remarks.idle("no rule or normal form gives anything cheaper");
 
     // The passes before the next run see through sums, and make many more.
     let takes_sums = !context.runs_again;
@@ -75,6 +81,10 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let replacements = choice.replacements(kernel, &saturated);
     let simpler = kernel.rewrite(&Elaboration::new(&choice.dag, &replacements))?;
     let is_cheaper = options.costs.of_kernel(&simpler) < options.costs.of_kernel(kernel);
+    if remarks.are_wanted() {
+        let [before, after] = [kernel, &simpler].map(|each| options.costs.in_additions(each));
+        remarks.applied(Span::default(), format_args!("the cheapest forms bring the cost from {before} to {after}"));
+    }
     Ok(is_cheaper.then_some(simpler))
 }
 

@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use sylvite_ir::{Const, Kernel, Node, Op, Scalar, ValueMap, eval};
 
 use super::algebra::Algebra;
+use super::firings::{FIRINGS_KEPT, Firing};
 use super::graph::{self, ENode, Graph, Knowledge, unite};
 use super::matcher::{self, Match};
 use super::scoped::{Known, settled_values};
@@ -34,6 +35,8 @@ pub struct Saturated {
     pub nodes: ValueMap<Id>,
     /// How many times each rule of the set merged two classes.
     pub fired: Vec<u64>,
+    /// The first few of those times for each rule.
+    pub firings: Vec<Firing>,
     /// Whether any two classes were merged, or any value was settled.
     pub learned: bool,
     /// How many values the conditions around them settled.
@@ -61,6 +64,7 @@ pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturate
         budget: options.budget,
         allowed: Features::of(kernel),
         fired: vec![0; options.rules.iter().len()],
+        firings: Vec::new(),
         node_limit: SPARE_VALUES * options.budget.growth as usize,
         depth: 0,
         postponed: Vec::new(),
@@ -83,9 +87,9 @@ pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturate
         })
     });
     let stopped = grower.finish();
-    let Grower { graph, fired, allowed, .. } = grower;
+    let Grower { graph, fired, firings, allowed, .. } = grower;
     let learned = graph.number_of_classes() < graph.nodes().len() || !settled.is_empty();
-    Saturated { graph, nodes, fired, learned, settled: settled.len() as u64, allowed, stopped }
+    Saturated { graph, nodes, fired, firings, learned, settled: settled.len() as u64, allowed, stopped }
 }
 
 struct Grower<'r> {
@@ -95,6 +99,7 @@ struct Grower<'r> {
     /// What the kernel has. Anything else may have been lowered away already.
     allowed: Features,
     fired: Vec<u64>,
+    firings: Vec<Firing>,
     node_limit: usize,
     /// How many rewrites are under way, each adding the right side of the one before.
     depth: u32,
@@ -223,6 +228,9 @@ impl Grower<'_> {
             true => self.replace(left, node, right, rule.name()),
             false => unite(&mut self.graph, left, right, rule.name()),
         };
+        if merged && self.fired[found.position] < FIRINGS_KEPT {
+            self.firings.push(Firing::of(class, found));
+        }
         self.fired[found.position] += u64::from(merged);
     }
 
