@@ -117,6 +117,31 @@ fn every_description_of_the_corpus_reads_back_and_launches_every_kernel() {
 }
 
 #[test]
+fn only_a_pipelines_own_scalars_are_its_arguments() {
+    let statement = "gpu_block<D3D12Compute> (out.block_id_x, 0, blocks) {
+        let sum = vector_reduce(Add, ramp(first, 1, 4))
+        out[out.block_id_x] = sum
+    }";
+    let (_, pipeline) = sylvite::halide::import_pipeline(statement, "21".parse().ok()).unwrap();
+    assert_eq!(Vec::from_iter(pipeline.scalars.keys()), ["blocks", "first"]);
+}
+
+#[test]
+fn damaged_host_code_gives_a_description_or_a_placed_error() {
+    let heap = include_str!("corpus/semantics.heap_in_kernel.stmt");
+    let mut random = fastrand::Rng::with_seed(1);
+    for original in [STRIPS, heap].repeat(200) {
+        let words: Vec<&str> = original.split_inclusive([' ', '(', ')', ',']).collect();
+        let mut damaged = words.clone();
+        damaged[random.usize(..words.len())] = words[random.usize(..words.len())];
+        let text = damaged.concat();
+        if let Err(error) = sylvite::halide::import_pipeline(&text, "21".parse().ok()) {
+            assert!(error.span.range().is_some_and(|range| text.get(range).is_some()), "{error}\n{text}");
+        }
+    }
+}
+
+#[test]
 fn a_formula_that_is_wrong_is_an_error() {
     let evaluate = |json| serde_json::from_str::<Formula>(json).unwrap().evaluate(&|_| None);
     assert_eq!(evaluate(r#"{"op": "div", "type": "i32", "operands": [-7, 2]}"#), Ok(Const::int(Scalar::I32, -4)));

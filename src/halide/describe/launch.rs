@@ -77,9 +77,11 @@ impl<'a> Describer<'a> {
         match stmt.kind {
             StmtKind::Let(name, value) => {
                 // Most depend on the thread. That is an error only if a size needs them.
+                self.takes_new_scalars = false;
                 if self.define(name, value).is_err() {
                     self.names.bind(name, Binding::Unavailable);
                 }
+                self.takes_new_scalars = true;
                 Ok(())
             }
             StmtKind::Allocate(ref allocate) => self.measure_allocation(allocate, sizes),

@@ -51,6 +51,7 @@ pub(super) fn describe<'a>(
         warnings,
         names: Scope::default(),
         allocations: Scope::default(),
+        takes_new_scalars: true,
         name_count: 0,
         nesting: 0,
         steps: Vec::new(),
@@ -73,6 +74,8 @@ struct Describer<'a> {
     warnings: &'a mut Vec<Error>,
     names: Scope<'a, Binding>,
     allocations: Scope<'a, ()>,
+    /// Whether a name that nothing defines is an argument of the pipeline. Otherwise it is an error.
+    takes_new_scalars: bool,
     /// How many names have been made up.
     name_count: usize,
     nesting: usize,

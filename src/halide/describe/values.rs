@@ -108,6 +108,9 @@ impl<'a> Describer<'a> {
         match self.names.get(name) {
             Some(Binding::Value(value, ty)) => Ok((value, ty)),
             Some(Binding::Unavailable) => Err(cannot_express(&format!("a use of `{name}`"))),
+            None if !self.takes_new_scalars && !self.info.scalars.contains_key(name) => {
+                Err(cannot_express(&format!("a use of `{name}`")))
+            }
             None => {
                 let ty = self.info.scalars.entry(name.into()).or_insert_with(|| stated.to_string());
                 Ok((Formula::Name(name.into()), crate::reflect::scalar_named(ty)?))
