@@ -41,6 +41,7 @@ class Capture:
 class Capturer:
     work: Path
     scale: int
+    images: str
     reuse: bool
     repeats: int
 
@@ -56,10 +57,10 @@ class Capturer:
 
     def reference(self, app: str) -> Path:
         """The slowest step, and one that no back end affects, so it is redone only when its sources change."""
-        folder = self.folder(app, "reference")
+        folder = self.folder(app, f"reference-{self.images}")
         modules = [app.split(".")[0], "case", "data"]
         if is_stale(folder / "data.npz", *(Path(str(importlib.import_module(name).__file__)) for name in modules)):
-            self.generate(app, "reference", folder, [], {})
+            self.generate(app, "reference", folder, [], {"BENCH_IMAGES": self.images})
         return folder / "data.npz"
 
     def capture(self, app: str, back_end: str, under: list[str]) -> Capture:

@@ -24,17 +24,22 @@ def generate(app: str, target: str, folder: Path) -> None:
     import data
     from case import CASES, Case
 
+    periods: list[np.ndarray] = []
+
     class RepeatingCase(Case):
         def buffer(self, name: str, values: np.ndarray) -> hl.ImageParam:
-            return super().buffer(name, data.expand(values, values.shape))
+            periods.append(values.ravel()[: data.PERIOD].copy())
+            if target == "reference":
+                values = data.expand(values, values.shape, os.environ["BENCH_IMAGES"])
+            return super().buffer(name, values)
 
     importlib.import_module(app.split(".")[0])
     case = RepeatingCase(app, gpu=target != "reference")
     output = CASES[app](case)
     if target == "reference":
         expected = output.realize(list(case.shape), hl.get_host_target())
-        inputs = [values for _, values in case.arguments if values.ndim]
-        data.save(folder / "data.npz", inputs, np.asarray(expected), case.tolerance)
+        shapes = [values.shape for _, values in case.arguments if values.ndim]
+        data.save(folder / "data.npz", periods, shapes, np.asarray(expected), case.tolerance)
         return
 
     parameters = [parameter for parameter, _ in case.arguments]

@@ -7,6 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 HALIDE = "halide"
 CUDA = "cuda"
+COPY_SPIRV = "copy.spv"
 
 
 class Argument(TypedDict):
@@ -45,6 +46,7 @@ class Variant(TypedDict):
     measures: dict[str, float]
     failure: NotRequired[str]
     dispatches: NotRequired[list[Dispatch]]
+    launch_seconds: NotRequired[list[float]]
     buffer_bytes: NotRequired[list[int]]
     ptx: NotRequired[str]
     launches: NotRequired[list[Launch]]
@@ -52,7 +54,9 @@ class Variant(TypedDict):
 
 class Results(TypedDict):
     scale: int
+    images: str
     device: NotRequired[str]
+    bytes_per_second: NotRequired[float]
     apps: dict[str, dict[str, Variant]]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from capture import Capture, Capturer
 from fxc import Host
 from kernels import Kernel, halide_kernels, sylvite_kernels
-from model import CUDA, HALIDE, Launch, Results, StepFailed, Variant, ask_replayer, buffer_sizes, run
+from model import COPY_SPIRV, CUDA, HALIDE, Launch, Results, StepFailed, Variant, ask_replayer, buffer_sizes, run
 
 HERE = Path(__file__).resolve().parent
 
@@ -27,16 +27,17 @@ class Preparer:
     repeats: int
     fxc: Host | None
 
-    def prepare(self, apps: list[str]) -> Results:
+    def prepare(self, apps: dict[str, bool]) -> Results:
+        """`apps` says of each whether Halide's own D3D12 back end runs it."""
         self.start_bundle()
         self.capturer.build_tools()
-        results = Results(scale=self.capturer.scale, apps={})
-        for app in apps:
+        results = Results(scale=self.capturer.scale, images=self.capturer.images, apps={})
+        for app, halide_runs_it in apps.items():
             print(f"preparing {app}", file=sys.stderr)
             (self.bundle / app).mkdir()
             shutil.copy(self.capturer.reference(app), self.bundle / app)
             results["apps"][app] = {
-                HALIDE: attempt(partial(self.halide, app)),
+                HALIDE: attempt(partial(self.halide, app)) if halide_runs_it else Variant(measures={}),
                 **self.sylvite(app),
                 CUDA: attempt(partial(self.cuda, app)),
             }
@@ -52,6 +53,12 @@ class Preparer:
         messages = run(["cargo", "build", "--example", "replay", "--message-format=json"], cwd=HERE.parent)
         programs = [json.loads(line).get("executable") for line in messages.splitlines()]
         run(["strip", "-o", self.bundle / "replayer", next(filter(None, programs))])
+        copy = Launch(entry="copy", groups=[], threads=[256, 1, 1], shared_bytes=0, arguments=[])
+        self.compile_to_spirv([dxc_job(HERE / "native/copy.hlsl", copy, COPY_SPIRV)])
+
+    def compile_to_spirv(self, jobs: list[dict[str, object]]) -> None:
+        if failure := next(filter(None, ask_replayer(self.bundle, {"compile": jobs})["failures"]), None):
+            raise StepFailed(failure)
 
     def halide(self, app: str) -> Variant:
         capture = self.capturer.capture(app, HALIDE, [])
@@ -91,10 +98,9 @@ class Preparer:
         """Puts a variant's kernels through both shader compilers."""
         distinct = {specialisation(launch): launch for launch in capture.launches}
         files = {key: f"{app}/{name}.{number}.spv" for number, key in enumerate(distinct)}
-        jobs = [dxc_job(kernels[launch["entry"]], launch, files[key]) for key, launch in distinct.items()]
-        if failure := next(filter(None, ask_replayer(self.bundle, {"compile": jobs})["failures"]), None):
-            raise StepFailed(failure)
-        if self.fxc and not any(shader_model(kernel) for kernel in kernels.values()):
+        jobs = [dxc_job(kernels[launch["entry"]].for_dxc, launch, files[key]) for key, launch in distinct.items()]
+        self.compile_to_spirv(jobs)
+        if self.fxc and not any(shader_model(kernel.for_dxc) for kernel in kernels.values()):
             costs = [self.fxc_cost(self.fxc, kernels[launch["entry"]], launch) for launch in distinct.values()]
             measures = measures | {"slots": sum(c[0] for c in costs), "fxc_seconds": sum(c[1] for c in costs)}
         dispatches = [kernels[each["entry"]].dispatch(each, files[specialisation(each)]) for each in capture.launches]
@@ -122,16 +128,16 @@ def specialisation(launch: Launch) -> tuple[object, ...]:
     return launch["entry"], *launch["threads"], launch["shared_bytes"]
 
 
-def shader_model(kernel: Kernel) -> int | None:
+def shader_model(hlsl: Path) -> int | None:
     """The model that the HLSL asks Halide's runtime for, if it is not FXC's."""
-    marker = re.match(r"#define HALIDE_D3D12_SM (6\d)", kernel.for_dxc.read_text())
+    marker = re.search(r"^#define HALIDE_D3D12_SM (6\d)", hlsl.read_text(), re.MULTILINE)
     return int(marker[1]) if marker else None
 
 
-def dxc_job(kernel: Kernel, launch: Launch, spirv: str) -> dict[str, object]:
-    model = shader_model(kernel) or 60
+def dxc_job(hlsl: Path, launch: Launch, spirv: str) -> dict[str, object]:
+    model = shader_model(hlsl) or 60
     return {
-        "hlsl": str(kernel.for_dxc),
+        "hlsl": str(hlsl),
         "entry": launch["entry"],
         "threads": launch["threads"],
         "shared_bytes": launch["shared_bytes"],

@@ -2,7 +2,6 @@
 //!
 //! The scripts in `benches/` write the requests and read the answers. Files are named from the current folder.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
@@ -39,7 +38,7 @@ struct Plan {
     buffers: Vec<PlannedBuffer>,
     /// The index of the buffer that holds the result.
     output: usize,
-    variants: BTreeMap<String, Variant>,
+    variants: Vec<Variant>,
     rounds: u32,
     /// Each sample repeats the launches for about this long, which hides the cost of starting and stopping.
     sample_seconds: f64,
@@ -54,7 +53,8 @@ struct PlannedBuffer {
 #[derive(Deserialize)]
 struct Variant {
     launches: Vec<PlannedLaunch>,
-    save_output_to: PathBuf,
+    /// Without this, the launches work on whatever the buffers hold, as when one of them is timed alone.
+    save_output_to: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -95,34 +95,36 @@ fn time(vulkan: &Vulkan, plan: &Plan) -> Result<Value> {
     }
     let output = buffers.get(plan.output).ok_or("no such output")?;
     let mut constant_buffers = Vec::new();
-    for launch in plan.variants.values().flat_map(|variant| &variant.launches) {
+    for launch in plan.variants.iter().flat_map(|variant| &variant.launches) {
         constant_buffers.push(Storage::holding(vulkan, &View::Constant, &launch.constants)?);
     }
     let mut unused_constants = constant_buffers.iter();
 
     // Each variant runs once for its output, and once more to see how many repeats fill a sample.
     let mut ready = Vec::new();
-    for (name, variant) in &plan.variants {
+    for variant in &plan.variants {
         let mut dispatches = Vec::new();
         for (launch, constants) in variant.launches.iter().zip(&mut unused_constants) {
             dispatches.push(bind(vulkan, launch, &buffers, constants)?);
         }
-        reset(plan, &buffers)?;
-        vulkan.time(&dispatches, 1)?;
-        fs::write(&variant.save_output_to, output.download()?)?;
+        if let Some(file) = &variant.save_output_to {
+            reset(plan, &buffers)?;
+            vulkan.time(&dispatches, 1)?;
+            fs::write(file, output.download()?)?;
+        }
         let seconds_once = vulkan.time(&dispatches, 1)?.as_secs_f64();
         let repeats = ((plan.sample_seconds / seconds_once) as u32).clamp(1, 200);
-        ready.push((name, dispatches, repeats));
+        ready.push((dispatches, repeats));
     }
 
     // Variants take turns, so that a drifting clock favours none. The first third of the turns warm the GPU up.
     let warm_up = plan.rounds / 2;
-    let mut seconds = BTreeMap::<_, Vec<_>>::new();
+    let mut seconds = vec![Vec::new(); ready.len()];
     for round in 0..warm_up + plan.rounds {
-        for (name, dispatches, repeats) in &ready {
+        for ((dispatches, repeats), samples) in ready.iter().zip(&mut seconds) {
             let sample = vulkan.time(dispatches, *repeats)?.as_secs_f64();
             if round >= warm_up {
-                seconds.entry(name).or_default().push(sample);
+                samples.push(sample);
             }
         }
     }
