@@ -87,9 +87,9 @@ def sylvite_kernels(
         hlsl, reflection, peak = (folder / f"{number}.{suffix}" for suffix in ("hlsl", "json", "peak"))
         command: list[str | Path] = [*compiler, ir, "-o", hlsl, "--reflect", reflection]
         # A child of this process would inherit its peak, so a small parent does the measuring.
-        run(["time", "--format=%M", "--output", peak, *command])
+        measured: list[str | Path] = ["time", "--format=%M", "--output", peak, *command]
+        measures["compile_seconds"] += min(seconds_to_run(measured) for _ in range(repeats))
         measures["compile_peak_kib"] = max(measures["compile_peak_kib"], float(peak.read_text()))
-        measures["compile_seconds"] += min(seconds_to_run(command) for _ in range(repeats))
         for kernel in json.loads(reflection.read_text())["kernels"]:
             buffers = {b["argument"]: (b["register"], reflected_view(b)) for b in kernel["buffers"]}
             offsets = {constant["argument"]: constant["offset"] for constant in kernel["constants"]}

@@ -1,6 +1,8 @@
 """Measures all that needs no GPU, and packs a self-contained bundle for replay.py."""
 
+import hashlib
 import json
+import os
 import re
 import shutil
 import sys
@@ -54,15 +56,24 @@ class Preparer:
         programs = [json.loads(line).get("executable") for line in messages.splitlines()]
         run(["strip", "-o", self.bundle / "replayer", next(filter(None, programs))])
         copy = Launch(entry="copy", groups=[], threads=[256, 1, 1], shared_bytes=0, arguments=[])
-        self.compile_to_spirv([dxc_job(HERE / "native/copy.hlsl", copy, COPY_SPIRV)])
+        shutil.move(self.bundle / self.spirv(HERE / "native/copy.hlsl", copy), self.bundle / COPY_SPIRV)
 
-    def compile_to_spirv(self, jobs: list[dict[str, object]]) -> None:
-        if failure := next(filter(None, ask_replayer(self.bundle, {"compile": jobs})["failures"]), None):
-            raise StepFailed(failure)
+    def spirv(self, hlsl: Path, launch: Launch) -> str:
+        """Adds a shader to the bundle. Most are the same in several variants and runs, so they are kept by content."""
+        code = [line for line in hlsl.read_text().splitlines() if not line.startswith("//")]
+        name = hashlib.sha256(repr((code, specialisation(launch), os.environ["SYLVITE_DXC"])).encode()).hexdigest()
+        kept = self.capturer.work / "spirv" / f"{name}.spv"
+        if not kept.exists():
+            kept.parent.mkdir(exist_ok=True)
+            (failure,) = ask_replayer(self.bundle, {"compile": [dxc_job(hlsl, launch, str(kept))]})["failures"]
+            if failure:
+                raise StepFailed(failure)
+        shutil.copy(kept, self.bundle)
+        return kept.name
 
     def halide(self, app: str) -> Variant:
         capture = self.capturer.capture(app, HALIDE, [])
-        return self.finish(app, HALIDE, capture, halide_kernels(capture, self.scratch(app, HALIDE)), capture.measures)
+        return self.finish(capture, halide_kernels(capture, self.scratch(app, HALIDE)), capture.measures)
 
     def sylvite(self, app: str) -> dict[str, Variant]:
         """Halide lowers the app once. Every variant is then compiled from the IR that was saved."""
@@ -77,7 +88,7 @@ class Preparer:
             compiler = [self.under[0], "compile", *options]
             kernels, measures = sylvite_kernels(capture, self.scratch(app, name), compiler, self.repeats)
             is_what_halide_ran = options == self.under[2:-1]
-            return self.finish(app, name, capture, kernels, measures | (capture.measures if is_what_halide_ran else {}))
+            return self.finish(capture, kernels, measures | (capture.measures if is_what_halide_ran else {}))
 
         return {name: attempt(partial(variant, name, options)) for name, options in self.variants.items()}
 
@@ -92,14 +103,10 @@ class Preparer:
         folder.mkdir(parents=True)
         return folder
 
-    def finish(
-        self, app: str, name: str, capture: Capture, kernels: dict[str, Kernel], measures: dict[str, float]
-    ) -> Variant:
+    def finish(self, capture: Capture, kernels: dict[str, Kernel], measures: dict[str, float]) -> Variant:
         """Puts a variant's kernels through both shader compilers."""
         distinct = {specialisation(launch): launch for launch in capture.launches}
-        files = {key: f"{app}/{name}.{number}.spv" for number, key in enumerate(distinct)}
-        jobs = [dxc_job(kernels[launch["entry"]].for_dxc, launch, files[key]) for key, launch in distinct.items()]
-        self.compile_to_spirv(jobs)
+        files = {key: self.spirv(kernels[launch["entry"]].for_dxc, launch) for key, launch in distinct.items()}
         if self.fxc and not any(shader_model(kernel.for_dxc) for kernel in kernels.values()):
             costs = [self.fxc_cost(self.fxc, kernels[launch["entry"]], launch) for launch in distinct.values()]
             measures = measures | {"slots": sum(c[0] for c in costs), "fxc_seconds": sum(c[1] for c in costs)}
