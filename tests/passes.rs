@@ -105,6 +105,10 @@ impl<'c> Directives<'c> {
             "native" => self.options.bindings = Bindings::Native,
             "always" => self.options.zero_init = ZeroInit::Always,
             "never" => self.options.zero_init = ZeroInit::Never,
+            setting if setting.contains('=') => {
+                let (name, value) = setting.split_once('=')?;
+                self.options.tuning.set(name, value.parse().ok()?).ok()?;
+            }
             model => self.options.shader_model = model.parse().ok()?,
         }
         Some(())

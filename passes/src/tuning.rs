@@ -73,6 +73,39 @@ settings! {
     /// How often a pass that works on one level of a nest at a time is repeated.
     rounds: "rounds" = 3 in 1..=16;
 
+    /// The threads that a core of the GPU can hold at once.
+    machine_threads: "machine.threads" = 2048 in 32..=65536;
+    /// The blocks that it can hold.
+    machine_blocks: "machine.blocks" = 32 in 1..=1024;
+    /// The words of shared memory that it can give them without starving its cache.
+    machine_shared_words: "machine.shared-words" = 36864 in 1024..=1048576;
+    /// The registers that it has for all its threads.
+    machine_registers: "machine.registers" = 65536 in 1024..=1048576;
+    /// What an access to a buffer costs, in instructions, beyond one to shared memory.
+    machine_access: "machine.access" = 12 in 0..=1024;
+    /// The same through a typed, writable view, which is how Halide binds every buffer.
+    machine_typed_access: "machine.typed-access" = 24 in 0..=1024;
+    /// What a barrier costs, in instructions.
+    machine_barrier: "machine.barrier" = 24 in 0..=1024;
+
+    /// The most threads whose work one thread takes on, where most would idle.
+    jam_max_rounds: "jam-threads.max-rounds" = 4 in 1..=16;
+    /// The same where none would idle. With 1, such a block stays as it is.
+    jam_rounds: "jam-threads.rounds" = 4 in 1..=16;
+    /// The fewest threads that a block is left with. A short kernel without loops or barriers may have half as many.
+    jam_min_threads: "jam-threads.min-threads" = 64 in 1..=1024;
+    /// The most values that a kernel whose threads are all busy may grow to. A large one has enough to overlap already.
+    jam_max_total_size: "jam-threads.max-total-size" = 1600 in 0..=16384;
+    /// The most values in a kernel that is copied for each round.
+    jam_max_size: "jam-threads.max-size" = 1024 in 0..=4096;
+
+    /// How much less shared memory, in percent, a new layout must take.
+    shrink_min_percent: "shrink-shared.min-percent" = 10 in 0..=100;
+
+    /// The most trips of a loop that is unrolled for the sake of its accesses alone.
+    unroll_short_trips: "unroll.short-trips" = 4 in 0..=64;
+    /// The most instructions that such a loop may unroll to.
+    unroll_short_size: "unroll.short-size" = 256 in 0..=16384;
     /// The longest private array that is worth holding in registers.
     unroll_max_elements: "unroll.max-elements" = 64 in 0..=4096;
     /// The most instructions that a loop may unroll to.
@@ -83,6 +116,13 @@ settings! {
 
     /// The most elements of one memory that a loop holds in registers.
     accumulators_max_elements: "accumulators.max-elements" = 32 in 0..=256;
+    /// The most instructions in a loop that gets a second version, for when its elements turn out not to differ.
+    accumulators_max_size: "accumulators.max-size" = 512 in 0..=16384;
+
+    /// The most bins of a histogram that is held in registers. Each access costs a select for each.
+    bins_max_bins: "hold-bins.max-bins" = 16 in 0..=31;
+    /// The most elements in all its bins together.
+    bins_max_elements: "hold-bins.max-elements" = 96 in 0..=256;
 
     /// The most loads that leave one loop. Each holds a register throughout it.
     carry_max_loads: "carry-loads.max-loads" = 32 in 0..=256;
@@ -91,8 +131,14 @@ settings! {
 
     /// The iterations whose loads are issued together.
     batch_iterations: "batch-loops.iterations" = 8 in 2..=64;
+    /// The most threads in a block that counts as small, and so has deeper batches.
+    batch_small_block: "batch-loops.small-block" = 64 in 0..=1024;
+    /// The most iterations in such a batch.
+    batch_deep_iterations: "batch-loops.deep-iterations" = 32 in 2..=128;
+    /// The most loads in such a batch. Each holds a register.
+    batch_deep_loads: "batch-loops.deep-loads" = 64 in 2..=256;
     /// The most instructions in a body that is copied for each iteration of a batch.
-    batch_max_size: "batch-loops.max-size" = 24 in 0..=256;
+    batch_max_size: "batch-loops.max-size" = 32 in 0..=256;
     /// The most loads in such a body. One with more already keeps the memory system busy.
     batch_max_loads: "batch-loops.max-loads" = 3 in 0..=32;
 
@@ -100,16 +146,34 @@ settings! {
     delay_max_stores: "delay-stores.max-stores" = 16 in 1..=256;
     /// The most loads that are issued before the waiting stores. Each holds one register.
     delay_max_loads: "delay-stores.max-loads" = 24 in 0..=256;
+    /// The fewest loads that a test of strides must let go first.
+    delay_min_tested_loads: "delay-stores.min-tested-loads" = 2 in 1..=256;
+
+    /// The most words of shared memory that a block may have once its atomics are combined there.
+    atomics_max_words: "combine-atomics.max-words" = 4096 in 0..=8192;
+    /// The fewest atomics that a block must make for each element that they can reach.
+    atomics_min_reuse: "combine-atomics.min-reuse" = 2 in 0..=65536;
+
+    /// Whether native bindings use the same views as Halide's do, whatever the model says: 1 or 0.
+    views_as_halide: "word-loads.as-halide" = 0 in 0..=1;
+    /// The share of a kernel's work, in percent, that loads must have for faster views to pay.
+    views_min_load_share: "word-loads.min-load-share" = 30 in 0..=100;
 
     /// The fewest loads that a branch must be able to skip.
     lazy_min_loads: "lazy-selects.min-loads" = 2 in 1..=256;
 
     /// The most words of shared memory that a block may have once it is staged. More would crowd other blocks out.
-    stage_max_words: "stage-loads.max-words" = 4096 in 0..=8192;
+    stage_max_words: "stage-loads.max-words" = 7168 in 0..=8192;
     /// The same, for each thread of the block.
-    stage_max_words_per_thread: "stage-loads.max-words-per-thread" = 18 in 0..=8192;
+    stage_max_words_per_thread: "stage-loads.max-words-per-thread" = 36 in 0..=8192;
+    /// How much of the kernel's estimated time, in percent, the tiles that are filled together must save.
+    stage_min_gain: "stage-loads.min-gain" = 5 in 0..=100;
+    /// Whether a tile may have entries that no load reads: 1 or 0.
+    stage_speculate: "stage-loads.speculate" = 1 in 0..=1;
     /// How many times over the loads must read a tile.
     stage_min_reuse: "stage-loads.min-reuse" = 2 in 1..=1024;
+    /// The same for a speculative tile under native bindings, whose buffer then cannot have a faster view.
+    stage_min_native_reuse: "stage-loads.min-native-reuse" = 16 in 1..=1024;
     /// The loads that a tile must save each thread, to be worth the code that fills it.
     stage_min_tile_saving: "stage-loads.min-tile-saving" = 4 in 1..=1024;
     /// The loads that the tiles which are filled together must save each thread, to be worth their barrier.

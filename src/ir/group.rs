@@ -1,7 +1,8 @@
 //! The threads that a launch asks for, and the group that really runs.
 //!
-//! They are the same unless the kernel has a [fallback group](Grid::fallback_group) and the launch asks for more than
-//! Direct3D allows. Then thread ids range over that group, while `extent(x)` still gives the count that was asked for.
+//! They are the same unless the kernel has a [fallback group](Grid::fallback_group), and either all its thread counts are
+//! fixed or the launch asks for more than Direct3D allows. Then thread ids range over that group, while `extent(x)` still
+//! gives the count that was asked for.
 
 use crate::limits::{MAX_LOGICAL_THREADS, MAX_THREADS, MAX_THREADS_Z};
 use crate::{Axis, Builder, Expr, Grid, Scalar};
@@ -18,10 +19,15 @@ impl Grid {
         !fits_in_group(self.threads.each_ref().map(|thread_loop| thread_loop.fixed().unwrap_or(1)))
     }
 
+    /// Whether a fallback group, if there is one, runs in every launch.
+    pub(crate) fn always_falls_back(&self) -> bool {
+        self.never_fits() || self.threads.iter().all(|thread_loop| thread_loop.fixed().is_some())
+    }
+
     /// The group that runs when a launch asks for these counts.
     pub fn group_for(&self, requested: [u32; 3]) -> [u32; 3] {
         match self.fallback_group {
-            Some(fallback) if !fits_in_group(requested) => fallback,
+            Some(fallback) if self.always_falls_back() || !fits_in_group(requested) => fallback,
             _ => requested,
         }
     }
@@ -29,7 +35,7 @@ impl Grid {
     /// The group's extent along an axis, if that is the same in every launch.
     pub fn group_extent(&self, axis: Axis) -> Option<u32> {
         match self.fallback_group {
-            Some(fallback) if self.never_fits() => Some(fallback[axis as usize]),
+            Some(fallback) if self.always_falls_back() => Some(fallback[axis as usize]),
             _ => self.threads[axis as usize].fixed(),
         }
     }

@@ -70,8 +70,8 @@ pub struct Grid {
     pub blocks: [GridLoop; 3],
     /// The thread loops, by [`Axis`].
     pub threads: [GridLoop; 3],
-    /// The group that runs in place of a block that is too large for Direct3D. The body loops over the threads that were
-    /// [asked for](crate::Builder::requested_threads).
+    /// The group that runs in place of a block that is too large for Direct3D, or whose thread counts are all fixed. The
+    /// body does the work of all the threads that were [asked for](crate::Builder::requested_threads).
     pub fallback_group: Option<[u32; 3]>,
     /// The most threads that a launch may ask for in a block, once a pass has relied on a limit.
     pub max_threads: Option<u32>,

@@ -82,6 +82,11 @@ pub struct Memory {
     /// Whether this is a shared array of fixed size that the host does not know of, because a pass has added it. The
     /// total that a launch gives for shared memory has no room for it.
     pub extra: bool,
+    /// Whether a pass has added loads from this buffer that may lie out of bounds, and whose results are then not used.
+    /// The host must bind it through a view that checks bounds, as every typed view does.
+    pub speculated: bool,
+    /// Whether a buffer is bound as a typed, writable view even where the bindings are native.
+    pub typed: bool,
     /// Where it was declared.
     pub span: Span,
 }
@@ -99,6 +104,8 @@ impl Memory {
             extra: false,
             words: None,
             in_scratch: false,
+            speculated: false,
+            typed: false,
             size,
             span,
         }
@@ -121,6 +128,11 @@ impl Memory {
     /// Whether an index counts elements of one size, so that accesses at different indices never overlap.
     pub fn counts_elements(&self) -> bool {
         !self.mixed && self.words.is_none()
+    }
+
+    /// Whether a buffer must have the view that Halide's runtime would give it.
+    pub fn needs_typed_view(&self) -> bool {
+        self.typed || self.speculated
     }
 
     /// The size in bytes, if it is a constant.

@@ -67,7 +67,16 @@ impl Kernel {
             Node::Op(_, operands) => operands.iter().all(|&operand| known[operand]),
             leaf => matches!(leaf, Node::Const(_) | Node::Uniform(_) | Node::ThreadCount(_)),
         });
+        let written = self.written_memories();
         for (id, memory) in self.memories() {
+            let is_input = memory.space == Space::Buffer && !written.contains(&id);
+            require!(
+                is_input || !memory.speculated,
+                "`{}` is speculated, so it must be a read-only buffer",
+                memory.name
+            );
+            let can_be_typed = memory.space == Space::Buffer && memory.words.is_none();
+            require!(can_be_typed || !memory.needs_typed_view(), "`{}` cannot have a typed view", memory.name);
             let is_listed = params.contains(&Param::Memory(id));
             require!(is_listed == memory.space.is_argument(), "`{}` is used but is not an argument", memory.name);
             let can_be_extra = memory.space == Space::Shared && matches!(memory.size, Size::Fixed(_));
@@ -259,7 +268,7 @@ fn verify_group(grid: &Grid) -> Result<()> {
     let Some(group) = grid.fallback_group else { return Ok(()) };
     require!(fits_in_group(group) && !group.contains(&0), "Direct3D 12 cannot launch this fallback group");
     for (thread_loop, extent) in grid.threads.iter().zip(group) {
-        let is_kept = grid.never_fits() || thread_loop.fixed().is_none_or(|fixed| fixed == extent);
+        let is_kept = grid.always_falls_back() || thread_loop.fixed().is_none_or(|fixed| fixed == extent);
         require!(is_kept, "the fallback group must keep the fixed extent of `{}`", thread_loop.name);
     }
     Ok(())

@@ -197,7 +197,7 @@ fn buffers(kernel: &Kernel, options: &Options) -> Vec<BufferInfo> {
         let Param::Memory(id) = param else { continue };
         let memory = &kernel[id];
         let view = View::of(memory, options);
-        let class = view.register_class(written.contains(&id), options);
+        let class = view.register_class(memory, written.contains(&id), options);
         let number = next_registers.entry(class).or_insert(0);
         buffers.push(BufferInfo {
             name: memory.name.clone(),

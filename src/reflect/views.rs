@@ -27,15 +27,17 @@ impl View {
             (Space::Texture(_), _) => View::Texture,
             (_, Some(WordView::Constant)) => View::Constant,
             (_, Some(_)) => View::Raw,
+            _ if memory.needs_typed_view() => View::Typed,
             _ if options.bindings == Bindings::Native && memory.host.bits() >= 32 => View::Structured,
             _ => View::Typed,
         }
     }
 
     /// The letter of the register that such a view goes in.
-    pub(super) fn register_class(self, is_written: bool, options: &Options) -> char {
+    pub(super) fn register_class(self, memory: &Memory, is_written: bool, options: &Options) -> char {
         // A buffer that may overlap a written one must be read through a writable view too.
-        let is_read_only = options.bindings == Bindings::Native && !options.may_alias && !is_written;
+        let is_read_only =
+            options.bindings == Bindings::Native && !options.may_alias && !is_written && !memory.needs_typed_view();
         match self {
             View::Constant => 'b',
             View::Typed | View::Structured | View::Raw if is_read_only => 't',

@@ -178,7 +178,8 @@ fn settings_at_the_ends_of_their_ranges_keep_behaviour() {
     for seed in 0..SEEDS {
         let mut options = Options::default();
         for setting in Tuning::SETTINGS {
-            let choices = [*setting.range.start(), *setting.range.end(), setting.default, setting.default + 1];
+            let (least, most) = (*setting.range.start(), *setting.range.end());
+            let choices = [least, most, setting.default, most.min(setting.default + 1)];
             options.tuning.set(setting.name, choices[dice.usize(..choices.len())]).unwrap();
         }
         let tuning = options.tuning.clone();

@@ -77,15 +77,26 @@ impl<'k> AffineForms<'k> {
     /// Where there is a stride, the value needs no variable of the loop but its index, so that a pass can compute it
     /// for any iteration before the loop starts.
     pub fn stride_in_loop(&self, value: Value, for_loop: &Loop) -> Option<Affine> {
-        let deepest = self.deepest_variables.get_or_init(|| deepest_variables(self.kernel));
-        let index = for_loop.index;
-        let is_invariant = |value: Value| deepest[value].loop_depth < deepest[index].loop_depth;
-        if !is_invariant(value) && deepest[value].sole != Some(index) {
+        if !self.needs_only_index(value, for_loop) {
             return None;
         }
         let form = self.get(value);
-        let is_affine = form.factors().all(|factor| factor == index || is_invariant(factor));
-        if is_affine { form.derivative(index) } else { None }
+        let is_affine = form.factors().all(|factor| factor == for_loop.index || self.is_invariant(factor, for_loop));
+        if is_affine { form.derivative(for_loop.index) } else { None }
+    }
+
+    /// Whether a value that is used inside a loop needs no variable of that loop, nor of any within it.
+    pub fn is_invariant(&self, value: Value, for_loop: &Loop) -> bool {
+        self.deepest_variable(value).loop_depth < self.deepest_variable(for_loop.index).loop_depth
+    }
+
+    /// Whether a value that is used inside a loop needs no variable of it but its index.
+    pub fn needs_only_index(&self, value: Value, for_loop: &Loop) -> bool {
+        self.is_invariant(value, for_loop) || self.deepest_variable(value).sole == Some(for_loop.index)
+    }
+
+    fn deepest_variable(&self, value: Value) -> DeepestVariable {
+        self.deepest_variables.get_or_init(|| deepest_variables(self.kernel))[value]
     }
 
     /// What a value grows by from each thread to the next along an axis, if that is the same all along it.

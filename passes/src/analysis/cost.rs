@@ -3,9 +3,13 @@
 //! The simplifier extracts by it, `--stats` and the report show it, and the passes that copy code budget by it.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Const, Kernel, Op, Region, Scalar, Schedule, Slot, StmtId};
+use sylvite_ir::{Const, Kernel, Op, Region, Scalar, Schedule, Slot, Stmt, StmtId};
 
 use crate::Costs;
+use crate::transform::trip_count;
+
+/// The trip count that is assumed for a loop whose bounds are not constants.
+const ASSUMED_TRIPS: u32 = 16;
 
 /// Deeper loops weigh no more than this many, so that sums stay finite.
 const MAX_WEIGHED_LOOPS: u32 = 8;
@@ -98,6 +102,27 @@ impl Costs {
     }
 }
 
+/// How many times a thread runs the statements of a region that `is_counted` accepts: in every iteration of a loop, and in
+/// the arm of a branch that has more.
+pub fn executions(kernel: &Kernel, region: &Region, is_counted: &impl Fn(StmtId) -> bool) -> u64 {
+    let mut total = 0;
+    for &id in &region.stmts {
+        let inner_regions = kernel[id].regions().into_iter();
+        let inside = inner_regions.map(|inner| executions(kernel, inner, is_counted)).max().unwrap_or(0);
+        total += u64::from(is_counted(id)) + repeated(kernel, id, inside);
+    }
+    total
+}
+
+/// A count for one run of a statement's region, times its runs. It is capped, so that callers can add these up freely.
+fn repeated(kernel: &Kernel, id: StmtId, count: u64) -> u64 {
+    let runs = match &kernel[id] {
+        Stmt::For(for_loop) => trip_count(kernel, for_loop).unwrap_or(ASSUMED_TRIPS),
+        _ => 1,
+    };
+    count.saturating_mul(runs.into()).min(u32::MAX.into())
+}
+
 /// How many instructions lie inside each branch and loop, which is what a copy of it would add to the kernel.
 ///
 /// An instruction is a statement or an operation. Operations count where the [`Schedule`] puts them, so those that a
@@ -115,12 +140,13 @@ impl Costs {
 /// ```
 pub struct CodeSize {
     inside: FxHashMap<StmtId, u64>,
+    executed: FxHashMap<StmtId, u64>,
 }
 
 impl CodeSize {
     /// Measures a kernel.
     pub fn of(kernel: &Kernel) -> CodeSize {
-        let mut sizes = CodeSize { inside: FxHashMap::default() };
+        let mut sizes = CodeSize { inside: FxHashMap::default(), executed: FxHashMap::default() };
         sizes.measure(kernel, kernel.body(), &Schedule::of(kernel));
         sizes
     }
@@ -130,18 +156,32 @@ impl CodeSize {
         self.inside.get(&stmt).copied().unwrap_or(0)
     }
 
+    /// The instructions that a thread runs for a statement: those that lead up to it, those of every iteration, and
+    /// those of the longer arm.
+    pub fn executed(&self, stmt: StmtId) -> u64 {
+        self.executed[&stmt]
+    }
+
+    /// The same for some statements together.
+    pub fn executed_in(&self, stmts: &[StmtId]) -> u64 {
+        stmts.iter().map(|&id| self.executed(id)).fold(0, u64::saturating_add)
+    }
+
     fn measure(&mut self, kernel: &Kernel, region: &Region, schedule: &Schedule) -> u64 {
         let mut total = 0;
         for &id in &region.stmts {
-            let mut inside = 0;
+            let (mut inside, mut longest_run) = (0, 0);
             for (position, inner) in kernel[id].regions().into_iter().enumerate() {
-                inside += self.measure(kernel, inner, schedule);
-                inside += schedule.at(Slot::End(id, position)).len() as u64;
+                let at_end = schedule.at(Slot::End(id, position)).len() as u64;
+                inside += self.measure(kernel, inner, schedule) + at_end;
+                longest_run = self.executed_in(&inner.stmts).saturating_add(at_end).max(longest_run);
             }
             if inside > 0 {
                 self.inside.insert(id, inside);
             }
-            total += schedule.at(Slot::Before(id)).len() as u64 + 1 + inside;
+            let own = schedule.at(Slot::Before(id)).len() as u64 + 1;
+            self.executed.insert(id, own + repeated(kernel, id, longest_run));
+            total += own + inside;
         }
         total
     }

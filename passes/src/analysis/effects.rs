@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sylvite_ir::{Fence, Kernel, MemoryId, Place, Region, Stmt, StmtId};
+use sylvite_ir::{Fence, Kernel, MemoryId, Place, Region, Space, Stmt, StmtId};
 
 /// One statement's use of memory.
 #[derive(Clone, Copy, Debug)]
@@ -144,6 +144,15 @@ impl Effects {
     /// The memories that its barriers fence.
     pub fn fence(&self) -> Fence {
         self.fence
+    }
+
+    /// Whether its barriers let threads see what others wrote in this space.
+    pub fn fences(&self, space: Space) -> bool {
+        match space {
+            Space::Private => false,
+            Space::Shared => self.fence.shared,
+            _ => self.fence.device,
+        }
     }
 
     /// Whether it does nothing but plain loads, so that it may be repeated or moved across other such code.

@@ -90,6 +90,12 @@ impl UniformityInfo {
         self.graph.sources[value.index()] & (LOAD | MUTABLE_LOAD | ATOMIC_LOAD) != 0
     }
 
+    /// Whether a barrier may be put under this condition or bound at no further cost. Under a loaded one, some compilers
+    /// want more barriers.
+    pub fn can_steer_barrier(&self, value: Value) -> bool {
+        self.is_block_uniform(value) && !self.depends_on_memory(value)
+    }
+
     /// Whether a value helps to decide which threads reach some barrier. A pass must not replace such a value by one
     /// that is less uniform, even if the two are equal.
     pub fn steers_barrier(&self, value: Value) -> bool {

@@ -1,13 +1,21 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use sylvite_ir::{Kernel, Loop, Memory, Place, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId};
+use sylvite_ir::{
+    Expr, Kernel, Loop, Memory, Place, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
+};
 
-use crate::analysis::{Access, Address, AliasClass, Aliasing, Effects, FactsInScope, UniformityInfo};
+use crate::analysis::{
+    Access, Address, Affine, AliasClass, Aliasing, CodeSize, Effects, FactsInScope, Separation, UniformityInfo,
+};
 use crate::transform::{StmtRewrite, always_runs, counted_loops, guard_loop, value_in_iteration};
-use crate::{Context, pass};
+use crate::{Context, Tuning, pass};
 
 pass! {
     /// Keeps the elements that a loop updates in place in a private array, for `promote-arrays` to turn into values.
+    ///
+    /// The accesses may lie under conditions that the loop does not change, such as the test that idles some threads.
+    /// Elements that the loop only reads under such a condition are kept too. Where the elements are a stride apart, the
+    /// new loop runs under a test that they differ.
     ///
     /// ```text
     /// for i in range(0, 9) { out[x] = out[x] + src[i] }
@@ -31,28 +39,36 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         aliasing: Aliasing::of(kernel, context.options()),
         facts: FactsInScope::of(kernel),
         uniformity: UniformityInfo::of(kernel),
-        max_elements: context.options().tuning.accumulators_max_elements() as usize,
+        sizes: CodeSize::of(kernel),
+        tuning: &context.options().tuning,
         taken: FxHashSet::default(),
     };
     // Outer loops come first, and hold what they can.
     let mut held = FxHashMap::default();
     for (id, for_loop) in loops {
-        let elements = finder.take_accumulators(for_loop);
-        if !elements.is_empty() {
-            context.count("elements held", elements.len() as u64);
-            held.insert(id, elements);
+        let held_by_loop = finder.take_elements(id, for_loop);
+        if !held_by_loop.elements.is_empty() {
+            context.count("elements held", held_by_loop.elements.len() as u64);
+            held.insert(id, held_by_loop);
         }
     }
     if held.is_empty() {
         return Ok(None);
     }
-    Holding { facts: &finder.facts, held: &held, new_places: FxHashMap::default() }.apply(kernel).map(Some)
+    let mut holding =
+        Holding { facts: &finder.facts, held: &held, new_places: FxHashMap::default(), is_in_fallback: false };
+    holding.apply(kernel).map(Some)
 }
+
+/// A condition that a loop does not change, and which way it went.
+type Guard = (Value, bool);
 
 /// An element whose address is the same in every iteration of a loop.
 struct Element<'k> {
     address: Address,
     place: &'k Place,
+    /// What is around its first access. The others have these too, and perhaps more.
+    guards: Vec<Guard>,
     accesses: Vec<StmtId>,
     /// Whether its first access is a load. Otherwise it must not be loaded, since it may be undefined.
     is_loaded_first: bool,
@@ -60,65 +76,121 @@ struct Element<'k> {
     is_surely_stored: bool,
 }
 
-/// For each alias class, the elements that a loop accesses, or `None` if some access rules the whole class out.
-type ElementsByClass<'k> = IndexMap<AliasClass, Option<Vec<Element<'k>>>, FxBuildHasher>;
+/// What one loop holds, and the test that those are all different elements.
+#[derive(Default)]
+struct Held<'k> {
+    elements: Vec<Element<'k>>,
+    separation: Separation,
+}
+
+/// How control gets from the start of a loop's body to a statement in it.
+#[derive(Clone)]
+struct Path {
+    guards: Vec<Guard>,
+    /// Whether the first iteration gets there whenever the guards hold.
+    is_sure: bool,
+}
+
+/// For each alias class, the accesses of a loop, with the path to each.
+type AccessesByClass<'k> = IndexMap<AliasClass, Vec<(Access<'k>, Path)>, FxBuildHasher>;
 
 struct Finder<'k> {
     kernel: &'k Kernel,
     aliasing: Aliasing<'k>,
     facts: FactsInScope<'k>,
     uniformity: UniformityInfo,
-    max_elements: usize,
+    sizes: CodeSize,
+    tuning: &'k Tuning,
     /// The accesses to elements that an outer loop holds.
     taken: FxHashSet<StmtId>,
 }
 
 impl<'k> Finder<'k> {
-    fn take_accumulators(&mut self, for_loop: &Loop) -> Vec<Element<'k>> {
-        if Effects::of_region(self.kernel, &for_loop.body).synchronises() {
-            return Vec::new();
+    fn take_elements(&mut self, id: StmtId, for_loop: &Loop) -> Held<'k> {
+        let effects = Effects::of_region(self.kernel, &for_loop.body);
+        let mut classes = AccessesByClass::default();
+        self.collect(for_loop, &for_loop.body, &Path { guards: Vec::new(), is_sure: true }, &mut classes);
+
+        let mut held = Held::default();
+        for accesses in classes.values() {
+            let memory = accesses[0].0.place.memory;
+            if self.aliasing.is_read_only(memory) {
+                held.elements.extend(self.guarded_invariants(for_loop, accesses));
+            } else if !effects.fences(self.kernel[memory].space) {
+                // Without a fence, no other thread may see what this one stores, nor this one what others do.
+                self.add_accumulators(id, for_loop, accesses, &mut held);
+            }
         }
-        let mut classes = ElementsByClass::default();
-        self.collect(for_loop, &for_loop.body, true, &mut classes);
-        let mut accumulators: Vec<Element> = classes.into_values().flatten().flatten().collect();
-        accumulators.retain(|element| element.is_surely_stored);
-        for element in &accumulators {
+        for element in &held.elements {
             self.taken.extend(&element.accesses);
         }
-        accumulators
+        held
     }
 
-    /// Sorts the accesses of a region inside a loop by element. `surely_runs` is about the loop's first iteration.
-    fn collect(&self, for_loop: &Loop, region: &Region, surely_runs: bool, classes: &mut ElementsByClass<'k>) {
+    fn collect(&self, for_loop: &Loop, region: &Region, path: &Path, classes: &mut AccessesByClass<'k>) {
         for &id in &region.stmts {
             if let Some(access) = Access::of(self.kernel, id)
                 && !self.taken.contains(&id)
             {
-                let class = classes.entry(self.aliasing.class_of(access.place.memory)).or_insert(Some(Vec::new()));
-                if let Some(elements) = class
-                    && self.add_access(elements, for_loop, access, surely_runs).is_none()
-                {
-                    *class = None;
-                }
+                classes.entry(self.aliasing.class_of(access.place.memory)).or_default().push((access, path.clone()));
             }
             let stmt = &self.kernel[id];
-            let inside_surely_runs = match stmt {
-                Stmt::For(inner_loop) => surely_runs && always_runs(&self.facts, id, inner_loop),
-                _ => false,
-            };
-            for inner in stmt.regions() {
-                self.collect(for_loop, inner, inside_surely_runs, classes);
+            for (position, inner) in stmt.regions().into_iter().enumerate() {
+                let mut inner_path = path.clone();
+                match stmt {
+                    Stmt::For(inner_loop) => inner_path.is_sure &= always_runs(&self.facts, id, inner_loop),
+                    Stmt::If { condition, .. } if self.aliasing.forms().is_invariant(*condition, for_loop) => {
+                        inner_path.guards.push((*condition, position == 0));
+                    }
+                    _ => inner_path.is_sure = false,
+                }
+                self.collect(for_loop, inner, &inner_path, classes);
             }
         }
     }
 
-    /// Adds an access to its element. `None` if no element of its class can be held.
+    /// The elements of a read-only memory that every iteration loads, under some guard. `carry-loads` takes those that
+    /// have none.
+    fn guarded_invariants(&self, for_loop: &Loop, accesses: &[(Access<'k>, Path)]) -> Vec<Element<'k>> {
+        let mut elements = Vec::new();
+        for (access, path) in accesses.iter().filter(|(_, path)| !path.guards.is_empty()) {
+            // One that cannot be held stays a load.
+            _ = self.add_access(&mut elements, for_loop, *access, path);
+        }
+        elements
+    }
+
+    /// Holds the elements of an alias class that the loop stores, if every access to the class is to a known element.
+    fn add_accumulators(&self, id: StmtId, for_loop: &Loop, accesses: &[(Access<'k>, Path)], held: &mut Held<'k>) {
+        let mut elements = Vec::new();
+        if !accesses.iter().all(|(access, path)| self.add_access(&mut elements, for_loop, *access, path).is_some()) {
+            return;
+        }
+        let is_one_memory = elements.iter().all(|element| element.address.memory == elements[0].address.memory);
+        let indices: Vec<Affine> = elements.iter().map(|element| element.address.index.clone()).collect();
+        elements.retain(|element| element.is_surely_stored);
+        let mut separation = held.separation.clone();
+        if is_one_memory && !elements.is_empty() && separation.require_all(&indices) && self.can_test(id, &separation) {
+            held.elements.extend(elements);
+            held.separation = separation;
+        }
+    }
+
+    /// Whether the loop may have a second version, chosen by this test.
+    fn can_test(&self, id: StmtId, separation: &Separation) -> bool {
+        let is_small = self.sizes.inside(id) <= self.tuning.accumulators_max_size().into();
+        let has_few_tests = separation.test_count() <= 4 * self.tuning.accumulators_max_elements() as usize;
+        let is_uniform = separation.factors().all(|factor| self.uniformity.can_steer_barrier(factor));
+        separation.is_proved() || (is_small && has_few_tests && is_uniform)
+    }
+
+    /// Adds an access to its element. `None` if that cannot be held.
     fn add_access(
         &self,
         elements: &mut Vec<Element<'k>>,
         for_loop: &Loop,
         access: Access<'k>,
-        surely_runs: bool,
+        path: &Path,
     ) -> Option<()> {
         let place = access.place;
         let changes_value = access.writes && !self.aliasing.loads_what_was_stored(place.memory);
@@ -134,32 +206,49 @@ impl<'k> Finder<'k> {
 
         let position = elements.iter().position(|element| element.address == address).unwrap_or(elements.len());
         if position == elements.len() {
-            let is_distinct = elements.first().is_none_or(|first| address.offset_from(&first.address).is_some());
-            if !(surely_runs && is_distinct && elements.len() < self.max_elements) {
+            if !path.is_sure || elements.len() >= self.tuning.accumulators_max_elements() as usize {
                 return None;
             }
-            let is_loaded_first = access.reads;
-            elements.push(Element { address, place, accesses: Vec::new(), is_loaded_first, is_surely_stored: false });
+            elements.push(Element {
+                address,
+                place,
+                guards: path.guards.clone(),
+                accesses: Vec::new(),
+                is_loaded_first: access.reads,
+                is_surely_stored: false,
+            });
         }
-        elements[position].accesses.push(access.stmt);
-        elements[position].is_surely_stored |= surely_runs && access.writes;
+        let element = &mut elements[position];
+        if !is_subset(&element.guards, &path.guards) {
+            return None;
+        }
+        element.accesses.push(access.stmt);
+        element.is_surely_stored |= access.writes && path.is_sure && is_subset(&path.guards, &element.guards);
         Some(())
     }
 }
 
+fn is_subset(some: &[Guard], all: &[Guard]) -> bool {
+    some.iter().all(|guard| all.contains(guard))
+}
+
 struct Holding<'h, 'k> {
     facts: &'h FactsInScope<'k>,
-    /// The elements that each loop holds.
-    held: &'h FxHashMap<StmtId, Vec<Element<'k>>>,
+    held: &'h FxHashMap<StmtId, Held<'k>>,
     /// The private element that each access now goes to.
     new_places: FxHashMap<StmtId, Place>,
+    /// Where a test has failed, loops stay as they are. Otherwise a nest would double at each level.
+    is_in_fallback: bool,
 }
 
 impl StmtRewrite for Holding<'_, '_> {
     fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
         let (old, builder) = (rewriter.old, rewriter.new);
         match (&old[id], self.new_places.get(&id)) {
-            (Stmt::For(for_loop), _) if self.held.contains_key(&id) => self.hold_during(rewriter, id, for_loop),
+            (Stmt::For(for_loop), _) if self.held.contains_key(&id) && !self.is_in_fallback => {
+                let always_runs = always_runs(self.facts, id, for_loop);
+                guard_loop(rewriter, for_loop, always_runs, || self.tested_loop(rewriter, id, for_loop));
+            }
             (&Stmt::Load { result, .. }, Some(place)) => {
                 rewriter.bind(result, builder.load(place.clone(), old.ty(result).scalar));
             }
@@ -170,32 +259,78 @@ impl StmtRewrite for Holding<'_, '_> {
 }
 
 impl Holding<'_, '_> {
-    /// Copies a loop between the loads and the stores of the elements that it holds.
-    fn hold_during(&mut self, rewriter: &Rewriter, id: StmtId, for_loop: &Loop) {
+    fn tested_loop<'b>(&mut self, rewriter: &Rewriter<'b>, id: StmtId, for_loop: &Loop) -> Vec<Expr<'b>> {
         let builder = rewriter.new;
-        guard_loop(rewriter, for_loop, always_runs(self.facts, id, for_loop), || {
-            let start = rewriter.value(for_loop.start);
-            let mut write_backs = Vec::new();
-            for element in &self.held[&id] {
-                let memory = &rewriter.old[element.place.memory];
-                let array =
-                    Memory::new(format!("{}.held", memory.name), Space::Private, memory.element, Size::Fixed(1));
-                let private = Place::new(builder.add_memory(array), builder.int(Scalar::I32, 0));
-                let index = value_in_iteration(rewriter, for_loop, start, element.place.index());
-                let original = Place::new(element.place.memory, index);
-                if element.is_loaded_first {
-                    builder.store(private.clone(), builder.load(original.clone(), memory.element));
-                }
-                for &access in &element.accesses {
-                    self.new_places.insert(access, private.clone());
-                }
-                write_backs.push((original, private, memory.element));
+        let separation = &self.held[&id].separation;
+        if separation.is_proved() {
+            return self.holding_loop(rewriter, id, for_loop);
+        }
+        let holding = builder.region(|| rewriter.scoped(|| self.holding_loop(rewriter, id, for_loop)));
+        self.is_in_fallback = true;
+        let fallback = builder.region(|| rewriter.scoped(|| self.copy_loop(rewriter, id, for_loop)));
+        self.is_in_fallback = false;
+        builder.branch(separation.test(rewriter), holding, fallback)
+    }
+
+    fn copy_loop<'b>(&mut self, rewriter: &Rewriter<'b>, id: StmtId, for_loop: &Loop) -> Vec<Expr<'b>> {
+        self.copy(rewriter, id);
+        rewriter.values(&for_loop.results)
+    }
+
+    /// Copies a loop between the loads and the stores of the elements that it holds.
+    fn holding_loop<'b>(&mut self, rewriter: &Rewriter<'b>, id: StmtId, for_loop: &Loop) -> Vec<Expr<'b>> {
+        let builder = rewriter.new;
+        let elements = &self.held[&id].elements;
+        let start = rewriter.value(for_loop.start);
+        let (mut loads, mut stores) = (Vec::new(), Vec::new());
+        for element in elements {
+            let memory = &rewriter.old[element.place.memory];
+            let array = Memory::new(format!("{}.held", memory.name), Space::Private, memory.element, Size::Fixed(1));
+            let private = Place::new(builder.add_memory(array), builder.int(Scalar::I32, 0));
+            let index = value_in_iteration(rewriter, for_loop, start, element.place.index());
+            let original = Place::new(element.place.memory, index);
+            self.new_places.extend(element.accesses.iter().map(|&access| (access, private.clone())));
+            if element.is_loaded_first {
+                loads.push(Transfer { guards: &element.guards, from: original.clone(), to: private.clone() });
             }
-            self.copy(rewriter, id);
-            for (original, private, element_type) in write_backs {
-                builder.store(original, builder.load(private, element_type));
+            if element.is_surely_stored {
+                stores.push(Transfer { guards: &element.guards, from: private, to: original });
             }
-            rewriter.values(&for_loop.results)
+        }
+        transfer_all(rewriter, &loads);
+        let results = self.copy_loop(rewriter, id, for_loop);
+        transfer_all(rewriter, &stores);
+        for access in elements.iter().flat_map(|element| &element.accesses) {
+            self.new_places.remove(access);
+        }
+        results
+    }
+}
+
+/// A copy of one element into its private array, or back.
+struct Transfer<'t> {
+    guards: &'t [Guard],
+    from: Place,
+    to: Place,
+}
+
+/// Neighbours with the same guards share a branch, so that their loads wait for memory together.
+fn transfer_all(rewriter: &Rewriter, transfers: &[Transfer]) {
+    let builder = rewriter.new;
+    for group in transfers.chunk_by(|a, b| a.guards == b.guards) {
+        let copy_group = || {
+            for transfer in group {
+                let element = builder.kernel()[transfer.from.memory].element;
+                builder.store(transfer.to.clone(), builder.load(transfer.from.clone(), element));
+            }
+        };
+        let conditions = group[0].guards.iter().map(|&(condition, holds)| {
+            let condition = rewriter.value(condition);
+            if holds { condition } else { !condition }
         });
+        match conditions.reduce(|all, next| all & next) {
+            Some(all_hold) => builder.when(all_hold, copy_group),
+            None => copy_group(),
+        }
     }
 }

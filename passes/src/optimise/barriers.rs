@@ -1,7 +1,7 @@
 use rustc_hash::FxHashMap;
 use sylvite_ir::{Fence, Kernel, Region, Result, Rewriter, Space, Stmt, StmtId};
 
-use crate::analysis::{Access, AliasClass, Aliasing, FactsInScope, accesses};
+use crate::analysis::{AliasClass, Aliasing, IndexRange, accesses, index_ranges};
 use crate::transform::StmtRewrite;
 use crate::{Context, pass};
 
@@ -35,7 +35,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
     let aliasing = Aliasing::of(kernel, context.options());
-    let index_ranges = index_ranges(kernel, &aliasing);
+    let index_ranges = index_ranges(kernel, |memory| {
+        aliasing.changes_at_barriers(memory)
+            && aliasing.class_of(memory).is_one_memory()
+            && kernel[memory].counts_elements()
+    });
     let mut needed = NeededBarriers::default();
     for domain in [Domain::Shared, Domain::Device] {
         let search = Search { kernel, aliasing: &aliasing, index_ranges: &index_ranges, domain };
@@ -86,47 +90,6 @@ impl Domain {
     }
 }
 
-/// The least and the greatest index that some accesses may have.
-#[derive(Clone, Copy)]
-struct IndexRange {
-    lowest: i128,
-    highest: i128,
-}
-
-impl IndexRange {
-    const ANY: IndexRange = IndexRange { lowest: i128::MIN, highest: i128::MAX };
-
-    fn overlaps(self, other: IndexRange) -> bool {
-        self.lowest <= other.highest && other.lowest <= self.highest
-    }
-
-    fn hull(self, other: IndexRange) -> IndexRange {
-        IndexRange { lowest: self.lowest.min(other.lowest), highest: self.highest.max(other.highest) }
-    }
-}
-
-/// The range of each access that may conflict with another thread's.
-fn index_ranges(kernel: &Kernel, aliasing: &Aliasing) -> FxHashMap<StmtId, IndexRange> {
-    let facts = FactsInScope::of(kernel);
-    let mut ranges = FxHashMap::default();
-    for region in kernel.regions() {
-        let mut facts_here = None;
-        for access in region.stmts.iter().filter_map(|&id| Access::of(kernel, id)) {
-            let memory = access.place.memory;
-            if !aliasing.changes_at_barriers(memory) {
-                continue;
-            }
-            let mut range = IndexRange::ANY;
-            if aliasing.class_of(memory).is_one_memory() && kernel[memory].counts_elements() {
-                let index = facts_here.get_or_insert_with(|| facts.at(access.stmt)).facts(access.place.index());
-                range = IndexRange { lowest: index.lowest(), highest: index.highest() };
-            }
-            ranges.insert(access.stmt, range);
-        }
-    }
-    ranges
-}
-
 /// What a stretch of code reads and writes.
 #[derive(Clone, Default)]
 struct Footprint {
@@ -159,8 +122,8 @@ impl Search<'_> {
     fn add_accesses(&self, footprint: &mut Footprint, stmts: &[StmtId]) {
         for access in accesses(self.kernel, stmts) {
             let memory = access.place.memory;
-            let Some(&range) = self.index_ranges.get(&access.stmt) else { continue };
-            if Domain::of(self.kernel[memory].space) == Some(self.domain) {
+            if self.aliasing.changes_at_barriers(memory) && Domain::of(self.kernel[memory].space) == Some(self.domain) {
+                let range = self.index_ranges.get(&access.stmt).copied().unwrap_or(IndexRange::ANY);
                 let ranges = if access.writes { &mut footprint.written } else { &mut footprint.read };
                 let so_far = ranges.entry(self.aliasing.class_of(memory)).or_insert(range);
                 *so_far = so_far.hull(range);

@@ -1,15 +1,19 @@
 use rustc_hash::FxHashMap;
 use sylvite_ir::{Expr, Kernel, Loop, Op, Place, Result, Rewriter, Scalar, Space, Stmt, StmtId, Value};
 
-use crate::analysis::{Access, Aliasing, CodeSize, UniformityInfo};
+use crate::analysis::{Access, Aliasing, CodeSize, Separation, UniformityInfo, fallback_stmts, threads_in_block};
 use crate::transform::{StmtRewrite, build_loop, counted_loops, trip_count, value_in_iteration};
 use crate::{Context, Tuning, pass};
 
 pass! {
-    /// Makes a small loop that loads and stores buffers issue the loads of eight iterations at once.
+    /// Makes a small loop that loads and stores buffers issue the loads of many iterations at once.
     ///
-    /// Otherwise each iteration waits for memory. The original loop follows, for the iterations left over. Where a stride
-    /// decides whether a load could see an earlier store, it is tested at run time, and the original loop does it all.
+    /// Otherwise each iteration waits for memory. A batch is eight iterations, or 32 in a small block, which has few other
+    /// threads to hide the wait. The original loop follows, for the iterations left over.
+    ///
+    /// A load must not go above a store to its element. Where the two move by one stride, that is proved, or else tested
+    /// before the loop. Where they do not, as with a clamped index, each batch tests that its loads lie outside the range
+    /// of its stores. If a test fails, the iterations run one by one.
     ///
     /// ```text
     /// for i in range(0, n) { out[i] = src[i] }
@@ -33,44 +37,46 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let tuning = &context.options().tuning;
     let planner = Planner { kernel, aliasing: Aliasing::of(kernel, context.options()), tuning };
     let sizes = CodeSize::of(kernel);
+    let fallbacks = fallback_stmts(kernel);
     let mut batches = FxHashMap::default();
     for (id, for_loop) in loops {
         let is_small = sizes.inside(id) < tuning.batch_max_size().into();
-        let is_long = trip_count(kernel, for_loop).is_none_or(|trips| trips >= 2 * tuning.batch_iterations());
         if is_small
-            && is_long
+            && !fallbacks.contains(&id)
             && let Some(batch) = planner.plan(for_loop)
         {
             batches.insert(id, batch);
         }
     }
-    if batches.values().any(|batch| !batch.hazards.is_empty()) {
-        // Threads may disagree on the test for hazards, and so on how often each of the two loops runs.
+    if batches.values().any(Batch::has_tests) {
+        // Threads may disagree on a test, and so on which code computes the loop's results.
         let uniformity = UniformityInfo::of(kernel);
-        batches.retain(|&id, batch| batch.hazards.is_empty() || !uniformity.stmt_steers_barrier(id));
+        batches.retain(|&id, batch| !batch.has_tests() || !uniformity.stmt_steers_barrier(id));
     }
     if batches.is_empty() {
         return Ok(None);
     }
     context.count("loops batched", batches.len() as u64);
-    let length = tuning.batch_iterations();
-    Batching { batches: &batches, length, issued: FxHashMap::default() }.apply(kernel).map(Some)
+    Batching { batches: &batches, issued: FxHashMap::default() }.apply(kernel).map(Some)
 }
 
 /// How one loop is batched.
 #[derive(Default)]
 struct Batch<'k> {
+    /// The iterations in a batch. If there are two lengths, the shorter takes what the longer leaves over.
+    lengths: Vec<u32>,
     /// The loads that are issued for all the iterations at once.
     early_loads: Vec<Access<'k>>,
-    hazards: Vec<Hazard>,
+    /// What is tested once, before the loop.
+    separation: Separation,
+    /// The indices of a load and a store whose ranges are compared in each batch.
+    range_tests: Vec<(Value, Value)>,
 }
 
-/// A load that would miss an earlier iteration's store if their indices met, which only a test at run time rules out.
-struct Hazard {
-    store_index: Value,
-    load_index: Value,
-    /// How many iterations after the store the load is.
-    iterations_later: u32,
+impl Batch<'_> {
+    fn has_tests(&self) -> bool {
+        !self.separation.is_proved() || !self.range_tests.is_empty()
+    }
 }
 
 struct Planner<'k> {
@@ -85,61 +91,106 @@ impl<'k> Planner<'k> {
         for &id in &for_loop.body.stmts {
             body.push(Access::of(self.kernel, id).filter(|access| !access.is_atomic)?);
         }
-        let space_of = |access: &Access| self.kernel[access.place.memory].space;
         // Without a store to a buffer, the driver overlaps the loads by itself.
-        if !body.iter().any(|access| access.writes && space_of(access).is_argument()) {
+        if !body.iter().any(|access| access.writes && self.kernel[access.place.memory].space.is_argument()) {
             return None;
         }
 
+        let trips = trip_count(self.kernel, for_loop);
+        let usual_length = self.tuning.batch_iterations();
+        if trips.is_some_and(|trips| trips < 2 * usual_length) {
+            return None;
+        }
+        let mut usual = self.plan_length(for_loop, &body, usual_length)?;
+        usual.lengths = vec![usual_length];
+
+        let has_small_block =
+            threads_in_block(self.kernel).is_some_and(|count| count <= self.tuning.batch_small_block());
+        let longest = self.tuning.batch_deep_loads() / usual.early_loads.len() as u32;
+        let longest = longest.min(self.tuning.batch_deep_iterations()).min(trips.unwrap_or(u32::MAX) / 2);
+        if !has_small_block || longest < 2 * usual_length {
+            return Some(usual);
+        }
+        let lengths = match trips {
+            Some(trips) => vec![length_with_fewest_waits(trips, longest)],
+            None => vec![longest, usual_length],
+        };
+        match self.plan_length(for_loop, &body, lengths[0]) {
+            Some(deep) if deep.early_loads.len() == usual.early_loads.len() => Some(Batch { lengths, ..deep }),
+            _ => Some(usual),
+        }
+    }
+
+    /// The loads that can go early in batches of up to this length, and the tests that they need.
+    fn plan_length(&self, for_loop: &Loop, body: &[Access<'k>], length: u32) -> Option<Batch<'k>> {
         let mut batch = Batch::default();
         for (position, access) in body.iter().enumerate() {
-            if access.reads
-                && space_of(access) == Space::Buffer
-                && let Some(hazards) = self.hazards(for_loop, &body, position)
-            {
-                batch.hazards.extend(hazards);
+            if !access.reads || self.kernel[access.place.memory].space != Space::Buffer {
+                continue;
+            }
+            let (mut separation, mut range_tests) = (batch.separation.clone(), batch.range_tests.clone());
+            if self.add_tests(for_loop, body, position, length, &mut separation, &mut range_tests).is_some() {
+                (batch.separation, batch.range_tests) = (separation, range_tests);
                 batch.early_loads.push(*access);
             }
         }
         let has_few_loads = (1..=self.tuning.batch_max_loads() as usize).contains(&batch.early_loads.len());
-        let has_few_tests = batch.hazards.len() <= 2 * self.tuning.batch_iterations() as usize;
+        let has_few_tests = batch.separation.test_count() <= 2 * length as usize;
         (has_few_loads && has_few_tests).then_some(batch)
     }
 
-    /// What must be tested for the load at a position of the body to go early. `None` if it cannot.
-    fn hazards(&self, for_loop: &Loop, body: &[Access], load_position: usize) -> Option<Vec<Hazard>> {
+    /// Adds what must be tested for the load at a position of the body to go early. `None` if it cannot.
+    fn add_tests(
+        &self,
+        for_loop: &Loop,
+        body: &[Access],
+        load_position: usize,
+        length: u32,
+        separation: &mut Separation,
+        range_tests: &mut Vec<(Value, Value)>,
+    ) -> Option<()> {
         let load = body[load_position].place;
-        let (load_address, stride) = self.aliasing.address_in_loop(load, for_loop)?;
-        let mut hazards = Vec::new();
+        if !self.is_known_in_advance(load, for_loop) {
+            return None;
+        }
         for (store_position, access) in body.iter().enumerate() {
             let store = access.place;
             if !access.writes || self.aliasing.class_of(store.memory) != self.aliasing.class_of(load.memory) {
                 continue;
             }
-            // With equal strides, the distance between the two is the same throughout the loop.
-            let (store_address, store_stride) = self.aliasing.address_in_loop(store, for_loop)?;
-            if store.memory != load.memory || store_stride != stride {
+            if store.memory != load.memory || !self.is_known_in_advance(store, for_loop) {
                 return None;
             }
-            let first_passed = if store_position < load_position { 0 } else { 1 };
-            for iterations_later in first_passed..self.tuning.batch_iterations() {
-                let later_index = load_address.index.plus_scaled(&stride, iterations_later as i32);
-                if later_index == store_address.index {
-                    return None;
+            match (self.aliasing.address_in_loop(load, for_loop), self.aliasing.address_in_loop(store, for_loop)) {
+                // With equal strides, the distance between the two is the same throughout the loop.
+                (Some((loaded, stride)), Some((stored, store_stride))) if stride == store_stride => {
+                    let first_passed = if store_position < load_position { 0 } else { 1 };
+                    for iterations_later in first_passed..length {
+                        let later_index = loaded.index.plus_scaled(&stride, iterations_later as i32);
+                        separation.require(&later_index, &stored.index).then_some(())?;
+                    }
                 }
-                if !later_index.never_equals(&store_address.index) {
-                    hazards.push(Hazard { store_index: store.index(), load_index: load.index(), iterations_later });
-                }
+                // These ranges would always meet.
+                _ if load.index() == store.index() => return None,
+                _ => range_tests.push((load.index(), store.index())),
             }
         }
-        Some(hazards)
+        Some(())
     }
+
+    /// Whether a place is one element, whose index in any iteration can be computed before the loop gets there.
+    fn is_known_in_advance(&self, place: &Place, for_loop: &Loop) -> bool {
+        self.aliasing.address(place).is_some() && self.aliasing.forms().needs_only_index(place.index(), for_loop)
+    }
+}
+
+/// A loop waits for memory once in each batch, and once in each iteration that is left over.
+fn length_with_fewest_waits(trips: u32, longest: u32) -> u32 {
+    (longest / 2..=longest).min_by_key(|length| trips / length + trips % length).unwrap_or(longest)
 }
 
 struct Batching<'p> {
     batches: &'p FxHashMap<StmtId, Batch<'p>>,
-    /// The iterations in a batch.
-    length: u32,
     /// The values of the loads that have been issued for the iteration that is being copied.
     issued: FxHashMap<StmtId, Value>,
 }
@@ -158,35 +209,47 @@ impl StmtRewrite for Batching<'_> {
 }
 
 impl Batching<'_> {
-    /// Builds the loop over batches and the remainder loop, and returns the results.
+    /// Builds the loops over batches and the remainder loop, and returns the results.
     fn batched_loop<'b>(&mut self, rewriter: &Rewriter<'b>, for_loop: &Loop, batch: &Batch) -> Vec<Expr<'b>> {
         let builder = rewriter.new;
-        let start = rewriter.value(for_loop.start);
+        let mut start = rewriter.value(for_loop.start);
         let end = rewriter.value(for_loop.end);
-        let length = self.length;
+        let may_batch = start.lt(end) & batch.separation.test(rewriter);
+        let mut carried = rewriter.values(&for_loop.initial);
 
-        let mut may_batch = start.lt(end);
-        for hazard in &batch.hazards {
-            let loaded = value_in_iteration(rewriter, for_loop, start + hazard.iterations_later, hazard.load_index);
-            let stored = value_in_iteration(rewriter, for_loop, start, hazard.store_index);
-            may_batch = may_batch & loaded.ne(stored);
+        for &length in &batch.lengths {
+            // Unsigned, so that no bounds are too far apart.
+            let trips = (end - start).cast(Scalar::U32);
+            let whole_batches =
+                if length.is_power_of_two() { trips >> length.ilog2() } else { trips.binary(Op::Quot, length) };
+            let batch_count = may_batch.select(whole_batches.cast(Scalar::I32), 0);
+            let batch_number = builder.var(Scalar::I32).named("batch");
+            carried = build_loop(batch_number, start.like(0), batch_count, &carried, |carried| {
+                let first_index = batch_number * length + start;
+                let indices: Vec<Expr> = (0..length).map(|step| first_index + step).collect();
+                if batch.range_tests.is_empty() {
+                    return self.one_batch(rewriter, for_loop, batch, &indices, carried);
+                }
+                let together = builder.region(|| self.one_batch(rewriter, for_loop, batch, &indices, carried));
+                let one_by_one =
+                    builder.region(|| self.plain_loop(rewriter, for_loop, first_index, first_index + length, carried));
+                builder.branch(ranges_are_apart(rewriter, for_loop, batch, &indices), together, one_by_one)
+            });
+            start = start + batch_count * length;
         }
-        // Unsigned, so that no bounds are too far apart.
-        let trip_count = (end - start).cast(Scalar::U32);
-        let whole_batches =
-            if length.is_power_of_two() { trip_count >> length.ilog2() } else { trip_count.binary(Op::Quot, length) };
-        let batch_count = may_batch.select(whole_batches.cast(Scalar::I32), 0);
+        self.plain_loop(rewriter, for_loop, start, end, &carried)
+    }
 
-        let batch_number = builder.var(Scalar::I32).named("batch");
-        let initial = rewriter.values(&for_loop.initial);
-        let after_batches = build_loop(batch_number, start.like(0), batch_count, &initial, |carried| {
-            self.one_batch(rewriter, for_loop, batch, batch_number * length + start, carried)
-        });
-
-        let index = builder.var(Scalar::I32);
-        build_loop(index, start + batch_count * length, end, &after_batches, |carried| {
-            self.iteration(rewriter, for_loop, index, carried)
-        })
+    fn plain_loop<'b>(
+        &mut self,
+        rewriter: &Rewriter<'b>,
+        for_loop: &Loop,
+        start: Expr<'b>,
+        end: Expr<'b>,
+        initial: &[Expr<'b>],
+    ) -> Vec<Expr<'b>> {
+        let index = rewriter.new.var(Scalar::I32);
+        build_loop(index, start, end, initial, |carried| self.iteration(rewriter, for_loop, index, carried))
     }
 
     /// Builds the early loads of all the iterations of a batch, then the rest of each iteration.
@@ -195,12 +258,11 @@ impl Batching<'_> {
         rewriter: &Rewriter<'b>,
         for_loop: &Loop,
         batch: &Batch,
-        first_index: Expr<'b>,
+        indices: &[Expr<'b>],
         carried: &[Expr<'b>],
     ) -> Vec<Expr<'b>> {
         let mut iterations = Vec::new();
-        for step in 0..self.length {
-            let index = first_index + step;
+        for &index in indices {
             let mut issued = FxHashMap::default();
             for load in &batch.early_loads {
                 let memory = load.place.memory;
@@ -218,4 +280,20 @@ impl Batching<'_> {
         self.issued.clear();
         carried
     }
+}
+
+/// Whether, in the iterations with these indices, each tested load stays wholly below or wholly above its store.
+fn ranges_are_apart<'b>(rewriter: &Rewriter<'b>, for_loop: &Loop, batch: &Batch, indices: &[Expr<'b>]) -> Expr<'b> {
+    let range_of = |value: Value| {
+        let first = value_in_iteration(rewriter, for_loop, indices[0], value);
+        let others = indices[1..].iter().map(|&index| value_in_iteration(rewriter, for_loop, index, value));
+        others.fold((first, first), |(lowest, highest), next| (lowest.min(next), highest.max(next)))
+    };
+    let mut are_apart = rewriter.new.constant(true);
+    for &(load_index, store_index) in &batch.range_tests {
+        let (lowest_loaded, highest_loaded) = range_of(load_index);
+        let (lowest_stored, highest_stored) = range_of(store_index);
+        are_apart = are_apart & (highest_loaded.lt(lowest_stored) | highest_stored.lt(lowest_loaded));
+    }
+    are_apart
 }

@@ -3,12 +3,13 @@ use sylvite_ir::{Kernel, Loop, MemoryId, Node, Region, Result, Rewriter, Size, S
 
 use crate::analysis::{CodeSize, accesses};
 use crate::transform::{StmtRewrite, counted_loops, trip_count};
-use crate::{Context, pass};
+use crate::{Context, Tuning, pass};
 
 pass! {
-    /// Unrolls the short loops that keep a private array from becoming values.
+    /// Unrolls the short loops that keep a private array from becoming values, or that hide accesses from other passes.
     ///
-    /// Other loops stay, since unrolling them costs FXC time, and the driver does it anyway where it pays.
+    /// The second kind have up to four trips, and lie in another loop or touch shared memory. Unrolled, their accesses have
+    /// addresses that can be held or shared. Other loops stay, since unrolling them costs FXC time, and the driver does it anyway where it pays.
     ///
     /// ```text
     /// private row: i32[2]
@@ -29,11 +30,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
     let feeds_index = feeds_index_of_small_array(kernel, &loops, tuning.unroll_max_elements());
-    if !loops.iter().any(|(_, for_loop)| feeds_index[for_loop.index]) {
+    let hiding_accesses = short_loops_with_accesses(kernel, &loops, tuning.unroll_short_trips());
+    if hiding_accesses.is_empty() && !loops.iter().any(|(_, for_loop)| feeds_index[for_loop.index]) {
         return Ok(None);
     }
-    let planner =
-        Planner { kernel, feeds_index, sizes: CodeSize::of(kernel), max_size: tuning.unroll_max_size().into() };
+    let planner = Planner { kernel, feeds_index, hiding_accesses, sizes: CodeSize::of(kernel), tuning };
     let mut unrolling = Unrolling::default();
     planner.choose(kernel.body(), &mut unrolling);
     if unrolling.trip_counts.is_empty() {
@@ -41,6 +42,23 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     context.count("loops unrolled", unrolling.trip_counts.len() as u64);
     unrolling.apply(kernel).map(Some)
+}
+
+/// The innermost loops of few trips that access shared memory, or that access anything from inside another loop.
+fn short_loops_with_accesses(kernel: &Kernel, loops: &[(StmtId, &Loop)], max_trips: u32) -> FxHashSet<StmtId> {
+    let mut short = loops.to_vec();
+    short.retain(|(_, for_loop)| trip_count(kernel, for_loop).is_some_and(|trips| trips <= max_trips));
+    if short.is_empty() {
+        return FxHashSet::default();
+    }
+    let scopes = kernel.scopes();
+    short.retain(|(_, for_loop)| {
+        let is_nested = scopes[for_loop.index].loop_depth() > 1;
+        let is_straight = for_loop.body.stmts.iter().all(|&id| kernel[id].place().is_some());
+        let mut spaces = accesses(kernel, &for_loop.body.stmts).map(|access| kernel[access.place.memory].space);
+        is_straight && spaces.any(|space| space == Space::Shared || (space == Space::Buffer && is_nested))
+    });
+    short.into_iter().map(|(id, _)| id).collect()
 }
 
 /// The values that go into the indices of those small private arrays whose every index unrolling would make a constant.
@@ -85,11 +103,20 @@ fn feeds_index_of_small_array(kernel: &Kernel, loops: &[(StmtId, &Loop)], max_el
 struct Planner<'k> {
     kernel: &'k Kernel,
     feeds_index: ValueMap<bool>,
+    hiding_accesses: FxHashSet<StmtId>,
     sizes: CodeSize,
-    max_size: u64,
+    tuning: &'k Tuning,
 }
 
 impl Planner<'_> {
+    /// What a loop may unroll to, if there is a reason to unroll it.
+    fn max_size(&self, id: StmtId, for_loop: &Loop) -> Option<u32> {
+        if self.feeds_index[for_loop.index] {
+            return Some(self.tuning.unroll_max_size());
+        }
+        self.hiding_accesses.contains(&id).then(|| self.tuning.unroll_short_size())
+    }
+
     /// Chooses the loops of a region, inner ones first, and returns how many instructions unrolling them adds.
     fn choose(&self, region: &Region, unrolling: &mut Unrolling) -> u64 {
         let mut growth = 0;
@@ -98,12 +125,12 @@ impl Planner<'_> {
             let growth_inside: u64 = stmt.regions().iter().map(|inner| self.choose(inner, unrolling)).sum();
             growth += growth_inside;
             if let Stmt::For(for_loop) = stmt
-                && self.feeds_index[for_loop.index]
+                && let Some(max_size) = self.max_size(id, for_loop)
                 && let Some(trips) = trip_count(self.kernel, for_loop)
             {
                 let rolled_size = 1 + self.sizes.inside(id) + growth_inside;
                 let unrolled_size = rolled_size.saturating_mul(trips.into());
-                if unrolled_size <= self.max_size {
+                if unrolled_size <= max_size.into() {
                     unrolling.trip_counts.insert(id, trips);
                     growth += unrolled_size.saturating_sub(rolled_size);
                 }

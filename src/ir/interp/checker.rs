@@ -209,6 +209,9 @@ impl Checker {
     }
 
     pub fn out_of_bounds(&mut self, stmt: StmtId, memory: &Memory, coordinates: &[i32], at: Witness) {
+        if memory.speculated {
+            return;
+        }
         self.report(stmt, Fault::OutOfBounds, at, None, || {
             format!("out of bounds: {} accesses `{}{coordinates:?}`", at.thread, memory.name)
         });

@@ -121,6 +121,8 @@ impl<'t, 'b> Parser<'_, 't, 'b> {
             memory.size = Size::Fixed(self.tokens.whole("a number of elements")?);
             self.tokens.expect("]")?;
         }
+        memory.speculated = self.tokens.accept("speculated");
+        memory.typed = self.tokens.accept("typed");
         self.define(name, Binding::Memory(self.builder.add_memory(memory)));
         Ok(())
     }

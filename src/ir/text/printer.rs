@@ -114,7 +114,9 @@ impl Printer<'_> {
             Param::Memory(id) => {
                 let memory = &self.kernel[id];
                 let kind = if let Space::Texture(n) = memory.space { format!("texture{n}d") } else { "buffer".into() };
-                format!("{kind}<{}>{}", elements(memory), self.size(memory))
+                let speculated = if memory.speculated { " speculated" } else { "" };
+                let typed = if memory.typed { " typed" } else { "" };
+                format!("{kind}<{}>{}{speculated}{typed}", elements(memory), self.size(memory))
             }
             Param::Uniform(id) => {
                 let uniform = &self.kernel[id];

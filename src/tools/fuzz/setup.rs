@@ -6,6 +6,20 @@ use sylvite_passes::{Bindings, Features, Level, Options, Pass, Pipeline, Registr
 
 use super::dice::Dice;
 
+const EAGER_SETTINGS: &[(&str, u32)] = &[
+    ("batch-loops.deep-iterations", 5),
+    ("batch-loops.iterations", 2),
+    ("combine-atomics.min-reuse", 0),
+    ("jam-threads.min-threads", 1),
+    ("machine.barrier", 0),
+    ("stage-loads.min-native-reuse", 1),
+    ("stage-loads.min-gain", 0),
+    ("stage-loads.min-reuse", 1),
+    ("stage-loads.min-saving", 1),
+    ("stage-loads.min-small-block-saving", 1),
+    ("stage-loads.min-tile-saving", 1),
+];
+
 /// The options and passes that a case is compiled with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +35,9 @@ pub struct Setup {
     pub native_bindings: bool,
     /// Whether buffer arguments may overlap.
     pub may_alias: bool,
+    /// Whether the thresholds are lowered, so that what is meant for large kernels happens to the generator's small ones.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub eager: bool,
     /// Passes that run before the level's standard pipeline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub first_passes: Vec<String>,
@@ -35,6 +52,7 @@ impl Default for Setup {
             always_clear: false,
             native_bindings: false,
             may_alias: false,
+            eager: false,
             first_passes,
         }
     }
@@ -50,6 +68,7 @@ impl Setup {
             always_clear: dice.one_in(8),
             native_bindings: dice.one_in(4),
             may_alias: dice.one_in(8),
+            eager: dice.one_in(3),
             first_passes: Vec::new(),
         }
     }
@@ -62,6 +81,9 @@ impl Setup {
         options.zero_init = if self.always_clear { ZeroInit::Always } else { ZeroInit::Auto };
         options.bindings = if self.native_bindings { Bindings::Native } else { Bindings::Halide };
         options.may_alias = self.may_alias;
+        for &(name, value) in if self.eager { EAGER_SETTINGS } else { &[] } {
+            options.tuning.set(name, value).expect("each of these is a setting, with a value in its range");
+        }
         options
     }
 

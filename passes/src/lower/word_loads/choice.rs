@@ -1,7 +1,7 @@
 //! Choosing the buffers that get a word view.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Kernel, MemoryId, Space, WordView};
+use sylvite_ir::{Kernel, Memory, MemoryId, Space, WordView};
 
 use crate::analysis::{DenseLoads, varying_memories};
 
@@ -24,8 +24,18 @@ pub fn word_views(kernel: &Kernel, runs: &[DenseLoads]) -> FxHashMap<MemoryId, W
     for memory in constant_buffers(kernel) {
         views.insert(memory, WordView::Constant);
     }
-    views.retain(|&memory, _| kernel[memory].words.is_none());
+    views.retain(|&memory, _| kernel[memory].words.is_none() && !kernel[memory].needs_typed_view());
     views
+}
+
+/// The buffers that have no view yet. Atomics and 64-bit elements have been lowered for the views that they have.
+pub fn buffers_that_can_be_typed(kernel: &Kernel) -> Vec<MemoryId> {
+    let updated = kernel.updated_memories();
+    let has_no_view = |memory: &Memory| memory.words.is_none() && !memory.needs_typed_view();
+    let buffers = kernel.memories().filter(|(id, memory)| {
+        memory.space == Space::Buffer && has_no_view(memory) && memory.host.bits() <= 32 && !updated.contains(id)
+    });
+    buffers.map(|(id, _)| id).collect()
 }
 
 /// The buffers for which wide loads pay.

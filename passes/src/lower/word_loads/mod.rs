@@ -1,6 +1,7 @@
 //! The `word-loads` pass. [`choice`] says which buffers get a word view, and this file rewrites their loads.
 
 mod choice;
+mod typed_views;
 
 use std::cell::RefCell;
 
@@ -13,6 +14,7 @@ use sylvite_ir::{
 use super::bits::from_bits;
 use crate::analysis::{DenseLoads, dense_loads};
 use crate::{Bindings, Context, pass};
+use typed_views::reason_for_typed_views;
 
 pass! {
     /// With native bindings, reads buffers as constant or raw ones where that is faster, and widens their loads.
@@ -20,6 +22,8 @@ pass! {
     /// A buffer of known size that a whole block reads in step becomes a constant buffer. One whose neighbouring elements
     /// are loaded together becomes a raw buffer, and the first load of each run fetches up to four words for all. Both
     /// views show only words, at offsets in bytes, so narrow elements are cut out by shifts and masks.
+    ///
+    /// A kernel whose time does not go into the number of its loads keeps the typed views that Halide's runtime has.
     ///
     /// The wide loads are the only vectors that the printer takes, so this pass runs last.
     ///
@@ -42,8 +46,15 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
     let mut runs = dense_loads(kernel);
-    let views = choice::word_views(kernel, &runs);
-    if views.is_empty() {
+    let mut views = choice::word_views(kernel, &runs);
+    let mut typed = Vec::new();
+    if let Some(why) = reason_for_typed_views(kernel, &context.options().tuning) {
+        context.remarks().applied(kernel.span, format_args!("buffers keep typed views: {why}"));
+        views.retain(|_, view| *view == WordView::Constant);
+        typed = choice::buffers_that_can_be_typed(kernel);
+        typed.retain(|buffer| !views.contains_key(buffer));
+    }
+    if views.is_empty() && typed.is_empty() {
         return Ok(None);
     }
     runs.retain(|run| views.get(&run.memory) == Some(&WordView::Raw));
@@ -54,10 +65,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
             members.insert(load, (run_number, position));
         }
     }
-    kernel.rewrite(&Widening { views, runs, members, fetched: RefCell::default() }).map(Some)
+    kernel.rewrite(&Widening { typed, views, runs, members, fetched: RefCell::default() }).map(Some)
 }
 
 struct Widening {
+    typed: Vec<MemoryId>,
     views: FxHashMap<MemoryId, WordView>,
     runs: Vec<DenseLoads>,
     /// The run that each load belongs to, and its position there.
@@ -68,6 +80,9 @@ struct Widening {
 
 impl Rewrite for Widening {
     fn begin(&self, rewriter: &Rewriter) {
+        for &id in &self.typed {
+            rewriter.new.edit_memory(id, |memory| memory.typed = true);
+        }
         for (&id, &view) in &self.views {
             rewriter.new.edit_memory(id, |memory| {
                 memory.retype(U32);

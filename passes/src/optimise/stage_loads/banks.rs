@@ -4,7 +4,7 @@
 //! that want different words of one bank take turns. Reading down a column of a tile whose rows are 32 words long takes
 //! 32 turns; with rows of 33 it takes one.
 
-use sylvite_ir::Node;
+use sylvite_ir::{Axis, Node};
 
 use super::loads::LoadFinder;
 use super::subscripts::dot;
@@ -31,7 +31,7 @@ pub fn best_layout(finder: &LoadFinder, tile: &Tile, max_padding: usize) -> Layo
 fn turns(finder: &LoadFinder, tile: &Tile, layout: &Layout) -> u32 {
     let kernel = finder.kernel;
     let bank_count = finder.tuning.stage_banks() as usize;
-    let extent_of = |axis: usize| kernel.grid.threads[axis].fixed().map_or(1, i64::from);
+    let extent_of = |axis: usize| kernel.grid.group_extent(Axis::ALL[axis]).map_or(1, i64::from);
 
     let mut words_read = vec![0; bank_count];
     for (range, step) in &tile.readers[0].subscripts.steps {

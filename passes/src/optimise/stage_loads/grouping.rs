@@ -1,34 +1,41 @@
 //! Step 4: which loads share a tile.
 //!
-//! The taps `src[x - 1]` and `src[x + stride]` share one, because their indices differ by whole strides. Taps with
-//! different nonlinear parts, such as `clamp(x - 1)` and `clamp(x)`, do not. Nor do the planes of an image whose distance
+//! The taps `src[x - 1]` and `src[x + stride]` share one, because their indices differ by whole strides. So do
+//! `src[clamp(x - 1)]` and `src[clamp(x)]`, whose nonlinear parts are one function of arguments a constant apart. Taps with
+//! different functions do not. Nor do the planes of an image whose distance
 //! is known only at launch, since no counter steps from one to the next and so that stride is never found. But their
 //! tiles have the same shape, so they become the *layers* of one tile, which one piece of code fills.
 
 use std::hash::Hash;
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
-use sylvite_ir::Value;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use sylvite_ir::{Kernel, Op, Type, Value};
 
 use super::basis::Basis;
 use super::index::SplitIndex;
-use super::loads::{CertainLoad, LoadFinder};
+use super::loads::{Candidate, LoadFinder};
 use super::tile::{Dimension, Direction, Part, Tile};
 use crate::analysis::Affine;
 
 /// The tiles of at most `max_entries` that some of these loads read several times over.
-pub fn find_tiles(finder: &LoadFinder, loads: &[CertainLoad], max_entries: usize) -> Vec<Tile> {
+pub fn find_tiles(finder: &LoadFinder, loads: &[Candidate], max_entries: usize) -> Vec<Tile> {
     let tuning = finder.tuning;
+    let mut patterns = Patterns { kernel: finder.kernel, numbers: IndexSet::default() };
     let indices = loads.iter().map(|load| SplitIndex::of(finder, load));
     let mut tiles = Vec::new();
-    for same_formula in group_by(indices, formula_of) {
+    for same_formula in group_by(indices, |index| patterns.formula_of(index)) {
         let basis = Basis::of(&same_formula, tuning.stage_max_strides() as usize);
         for whole_strides_apart in group_by(same_formula, |index| basis.decompose(&index.linear.base).remainder) {
             tiles.extend(Tile::covering(&whole_strides_apart, &basis, max_entries));
         }
     }
-    tiles.retain(|tile| tile.loads_replaced >= u64::from(tuning.stage_min_reuse()) * tile.entry_count() as u64);
+    tiles.retain(|tile| finder.may_speculate() || !tile.is_speculative);
+    tiles.retain(|tile| {
+        let gives_up_faster_view = tile.is_speculative && !finder.has_typed_views;
+        let min_reuse = if gives_up_faster_view { tuning.stage_min_native_reuse() } else { tuning.stage_min_reuse() };
+        tile.loads_replaced >= u64::from(min_reuse) * tile.entry_count() as u64
+    });
 
     let mut layered = Vec::new();
     for same_shape in group_by(tiles, shape_of) {
@@ -40,10 +47,54 @@ pub fn find_tiles(finder: &LoadFinder, loads: &[CertainLoad], max_entries: usize
     layered
 }
 
-/// What indices must have in common for one formula to give them all.
-fn formula_of(index: &SplitIndex) -> impl Hash + Eq + use<> {
-    let arguments: Vec<Value> = index.arguments.iter().map(|argument| argument.value).collect();
-    (index.load.buffer, index.nonlinear.clone(), arguments)
+/// An expression in which the arguments have lost their names. Operands are the numbers of their own patterns.
+#[derive(PartialEq, Eq, Hash)]
+enum Pattern {
+    Argument(usize),
+    Fixed(Value),
+    Op(Op, Type, Vec<usize>),
+}
+
+/// Numbers patterns, so that equal ones get one number.
+struct Patterns<'k> {
+    kernel: &'k Kernel,
+    numbers: IndexSet<Pattern, FxBuildHasher>,
+}
+
+impl Patterns<'_> {
+    /// What indices must have in common for one formula to give them all.
+    fn formula_of(&mut self, index: &SplitIndex) -> impl Hash + Eq + use<> {
+        let mut known = FxHashMap::default();
+        let mut varying_bases = Vec::new();
+        for (position, argument) in index.arguments.iter().enumerate() {
+            known.insert(argument.value, self.numbers.insert_full(Pattern::Argument(position)).0);
+            varying_bases.push(argument.linear.base.filter_terms(|_| true));
+        }
+        let mut terms = Vec::new();
+        for term in index.nonlinear.terms() {
+            let mut factors: Vec<usize> = term.factors.iter().map(|&factor| self.number(factor, &mut known)).collect();
+            factors.sort_unstable();
+            terms.push((factors, term.coefficient));
+        }
+        terms.sort_unstable();
+        (index.load.buffer, terms, varying_bases)
+    }
+
+    fn number(&mut self, value: Value, known: &mut FxHashMap<Value, usize>) -> usize {
+        if let Some(&number) = known.get(&value) {
+            return number;
+        }
+        let pattern = match self.kernel.op(value) {
+            Some((op, operands)) => {
+                let operands = operands.iter().map(|&operand| self.number(operand, known)).collect();
+                Pattern::Op(op, self.kernel.ty(value), operands)
+            }
+            None => Pattern::Fixed(value),
+        };
+        let number = self.numbers.insert_full(pattern).0;
+        known.insert(value, number);
+        number
+    }
 }
 
 /// All of a tile but its origin.
@@ -52,7 +103,7 @@ fn shape_of(tile: &Tile) -> impl Hash + Eq + use<> {
 }
 
 /// The items that have each key, in the order of their first.
-fn group_by<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key_of: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+fn group_by<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, mut key_of: impl FnMut(&T) -> K) -> Vec<Vec<T>> {
     let mut groups: IndexMap<K, Vec<T>, FxBuildHasher> = IndexMap::default();
     for item in items {
         groups.entry(key_of(&item)).or_default().push(item);
@@ -90,6 +141,7 @@ fn add_layers(tile: &mut Tile, further_layers: Vec<Tile>) {
             reader.subscripts.push_fixed_axis(tile.origins.len());
         }
         tile.readers.append(&mut layer.readers);
+        tile.is_speculative |= layer.is_speculative;
         tile.origins.append(&mut layer.origins);
         tile.loads_replaced = tile.loads_replaced.saturating_add(layer.loads_replaced);
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use sylvite_ir::{Scalar, Value};
 
-use super::loads::{CertainLoad, CounterRange, Counters, LoadFinder};
+use super::loads::{Candidate, CounterRange, Counters, LoadFinder};
 use crate::analysis::{Affine, Term};
 
 /// `base + step * (counter - its start) + ...`, where neither the base nor a step depends on the counters.
@@ -20,7 +20,7 @@ pub struct Argument {
 
 /// The index of a load as `linear + nonlinear`.
 pub struct SplitIndex<'l> {
-    pub load: &'l CertainLoad,
+    pub load: &'l Candidate,
     pub linear: Linear,
     /// The terms that are not linear in their counters, and all other terms in the same counters. Split between the two
     /// parts, `x + clamp(x)` would run along a diagonal and fill no box.
@@ -30,7 +30,7 @@ pub struct SplitIndex<'l> {
 }
 
 impl<'l> SplitIndex<'l> {
-    pub fn of(finder: &LoadFinder, load: &'l CertainLoad) -> SplitIndex<'l> {
+    pub fn of(finder: &LoadFinder, load: &'l Candidate) -> SplitIndex<'l> {
         let splitter = Splitter { finder, load };
         let split = splitter.split(finder.aliasing.forms().get(load.index));
         let arguments = splitter.arguments_of(&split);
@@ -46,7 +46,7 @@ struct Split {
 
 struct Splitter<'s> {
     finder: &'s LoadFinder<'s>,
-    load: &'s CertainLoad,
+    load: &'s Candidate,
 }
 
 impl Splitter<'_> {

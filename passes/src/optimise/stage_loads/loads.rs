@@ -1,14 +1,14 @@
-//! Step 1: the loads that a block is certain to make, and the counters that their indices vary with.
+//! Step 1: the loads that a tile might serve, and the counters that their indices vary with.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
-use sylvite_ir::{Axis, Kernel, Loop, MemoryId, Node, Region, Scalar, Space, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{Axis, Kernel, Loop, MemoryId, Node, Op, Region, Scalar, Space, Stmt, StmtId, Value, ValueMap};
 
-use crate::analysis::{Aliasing, Facts, FactsInScope, UniformityInfo};
+use crate::analysis::{Aliasing, Facts, FactsInScope, UniformityInfo, integer_range, threads_in_block};
 use crate::transform::trip_count;
-use crate::{Options, Tuning};
+use crate::{Bindings, Options, Tuning};
 
-/// Thread ids and loop indices.
+/// Thread ids, loop indices and bounded values.
 pub type Counters = SmallVec<[Value; 4]>;
 
 /// The values that a counter takes: `count` of them, from `start`.
@@ -19,9 +19,9 @@ pub struct CounterRange {
     pub count: u32,
 }
 
-/// A load that runs for every combination of its counters' values.
+/// A load whose index a fill can compute.
 #[derive(Clone)]
-pub struct CertainLoad {
+pub struct Candidate {
     pub stmt: StmtId,
     /// The statement of the searched region that is the load or holds it.
     pub outermost_stmt: StmtId,
@@ -31,6 +31,8 @@ pub struct CertainLoad {
     pub ranges: SmallVec<[CounterRange; 4]>,
     /// How many times the block runs it.
     pub executions: u64,
+    /// Whether it is sure to run for every combination of its counters' values.
+    pub is_certain: bool,
 }
 
 /// The counters' ranges at some place, and how many times the block gets there.
@@ -38,6 +40,7 @@ pub struct CertainLoad {
 struct IterationDomain {
     ranges: Vec<CounterRange>,
     executions: u64,
+    is_certain: bool,
 }
 
 impl IterationDomain {
@@ -61,7 +64,10 @@ pub struct LoadFinder<'k> {
     pub uniformity: UniformityInfo,
     /// How many threads a block has.
     pub thread_count: u32,
+    /// Whether every buffer is bound as a typed view, which is slower than the others.
+    pub has_typed_views: bool,
     thread_ranges: Vec<CounterRange>,
+    bounded_values: FxHashMap<Value, CounterRange>,
     formulas: ValueMap<Option<Formula>>,
     facts: FactsInScope<'k>,
 }
@@ -69,33 +75,36 @@ pub struct LoadFinder<'k> {
 impl<'k> LoadFinder<'k> {
     /// `None` if the host chooses the number of threads, or Direct3D cannot launch that many.
     pub fn of(kernel: &'k Kernel, options: &'k Options) -> Option<LoadFinder<'k>> {
-        let mut thread_count = 1u32;
-        for thread_loop in &kernel.grid.threads {
-            thread_count = thread_count.checked_mul(thread_loop.fixed()?)?;
-        }
-        if thread_count == 0 || kernel.grid.never_fits() {
-            return None;
-        }
+        let thread_count = threads_in_block(kernel).filter(|&count| count > 0 && !kernel.grid.never_fits())?;
         let mut thread_ranges = Vec::new();
-        for (axis, thread_loop) in Axis::ALL.into_iter().zip(&kernel.grid.threads) {
+        for axis in Axis::ALL {
             if let Some(counter) = kernel.values().find(|&value| kernel[value] == Node::ThreadId(axis)) {
-                thread_ranges.push(CounterRange { counter, start: 0, count: thread_loop.fixed()? });
+                thread_ranges.push(CounterRange { counter, start: 0, count: kernel.grid.group_extent(axis)? });
             }
         }
-        Some(LoadFinder {
+        let mut finder = LoadFinder {
             kernel,
             tuning: &options.tuning,
             aliasing: Aliasing::of(kernel, options),
             uniformity: UniformityInfo::of(kernel),
             thread_count,
+            has_typed_views: options.bindings == Bindings::Halide || options.tuning.views_as_halide() != 0,
             thread_ranges,
-            formulas: formulas(kernel, &options.tuning),
+            bounded_values: FxHashMap::default(),
+            formulas: kernel.derive(|_, _| None),
             facts: FactsInScope::of(kernel),
-        })
+        };
+        finder.find_formulas();
+        Some(finder)
     }
 
-    /// The thread ids and loop indices that a value is computed from, whether or not they are counters of some tile.
-    /// `None` if a fill could not compute the value.
+    /// Whether a fill may load elements that the kernel itself would not.
+    pub fn may_speculate(&self) -> bool {
+        self.tuning.stage_speculate() != 0
+    }
+
+    /// The thread ids, loop indices and bounded values that a value is computed from, whether or not they are counters of
+    /// some tile. `None` if a fill could not compute the value.
     pub fn ids_and_indices(&self, value: Value) -> Option<&[Value]> {
         self.formulas[value].as_ref().map(|formula| &formula.counters[..])
     }
@@ -106,28 +115,41 @@ impl<'k> LoadFinder<'k> {
         Some(CounterRange { counter: for_loop.index, start: self.kernel.as_int(for_loop.start)? as i32, count })
     }
 
-    /// The certain loads of a region that all threads run. If the region is the body of a loop, `chunk` may give a range
+    /// The candidates in statements that all threads run. If those are the body of a loop, `chunk` may give a range
     /// of its index, which then is a counter too.
-    pub fn certain_loads(&self, region: &Region, chunk: Option<CounterRange>) -> Vec<CertainLoad> {
-        let mut domain = IterationDomain { ranges: self.thread_ranges.clone(), executions: self.thread_count.into() };
+    pub fn candidates(&self, stmts: &[StmtId], chunk: Option<CounterRange>) -> Vec<Candidate> {
+        let ranges = self.thread_ranges.clone();
+        let mut domain = IterationDomain { ranges, executions: self.thread_count.into(), is_certain: true };
         if let Some(range) = chunk {
             domain.add_loop(range);
         }
         let mut loads = Vec::new();
-        for &id in &region.stmts {
+        for &id in stmts {
             self.collect(id, id, &domain, &mut loads);
         }
         loads
     }
 
-    fn collect(&self, id: StmtId, outermost_stmt: StmtId, domain: &IterationDomain, loads: &mut Vec<CertainLoad>) {
+    fn collect(&self, id: StmtId, outermost_stmt: StmtId, domain: &IterationDomain, loads: &mut Vec<Candidate>) {
         let (region, inner_domain) = match &self.kernel[id] {
             Stmt::Load { place, atomic: false, .. } if self.can_stage(place.memory) => {
                 let (buffer, index) = (place.memory, place.index());
                 let Some(counters) = self.ids_and_indices(index) else { return };
-                let ranges = domain.ranges.iter().copied().filter(|range| counters.contains(&range.counter)).collect();
+                let mut ranges = SmallVec::from_slice(&domain.ranges);
+                ranges.retain(|range: &mut CounterRange| counters.contains(&range.counter));
+                let run_through = ranges.len();
+                ranges.extend(counters.iter().filter_map(|counter| self.bounded_values.get(counter).copied()));
+                let is_certain = domain.is_certain && ranges.len() == run_through;
                 let executions = domain.executions;
-                return loads.push(CertainLoad { stmt: id, outermost_stmt, buffer, index, ranges, executions });
+                return loads.push(Candidate {
+                    stmt: id,
+                    outermost_stmt,
+                    buffer,
+                    index,
+                    ranges,
+                    executions,
+                    is_certain,
+                });
             }
             Stmt::For(for_loop) => {
                 let Some(range) = self.range_of(for_loop) else { return };
@@ -135,9 +157,16 @@ impl<'k> LoadFinder<'k> {
                 inner_domain.add_loop(range);
                 (&for_loop.body, inner_domain)
             }
-            Stmt::If { condition, then, .. } => {
-                let Some(inner_domain) = self.threads_that_pass(id, *condition, then, domain) else { return };
-                (then, inner_domain)
+            Stmt::If { condition, then, otherwise, .. } => {
+                // Most threads pass a test that has no second arm, such as the one for the end of an image.
+                let is_guard = otherwise.stmts.is_empty() && !self.uniformity.is_block_uniform(*condition);
+                match self.threads_that_pass(id, *condition, then, domain) {
+                    Some(inner_domain) => (then, inner_domain),
+                    None if is_guard && self.may_speculate() && !self.uniformity.depends_on_memory(*condition) => {
+                        (then, IterationDomain { is_certain: false, ..domain.clone() })
+                    }
+                    None => return,
+                }
             }
             _ => return,
         };
@@ -183,25 +212,38 @@ impl<'k> LoadFinder<'k> {
     }
 }
 
-/// Leaves out the values that have too many counters or are too deep, which keeps the later steps linear and shallow.
-fn formulas(kernel: &Kernel, tuning: &Tuning) -> ValueMap<Option<Formula>> {
-    let mut loop_indices = FxHashSet::default();
-    for (_, stmt) in kernel.stmts() {
-        if let Stmt::For(for_loop) = stmt {
-            loop_indices.insert(for_loop.index);
+/// Finding the formulas.
+impl LoadFinder<'_> {
+    fn find_formulas(&mut self) {
+        let kernel = self.kernel;
+        let mut loop_indices = FxHashSet::default();
+        for (_, stmt) in kernel.stmts() {
+            if let Stmt::For(for_loop) = stmt {
+                loop_indices.insert(for_loop.index);
+            }
+        }
+        for value in kernel.values() {
+            let as_counter = || Some(Formula { counters: smallvec![value], depth: 0 });
+            if matches!(kernel[value], Node::ThreadId(_)) || loop_indices.contains(&value) {
+                self.formulas[value] = as_counter();
+                continue;
+            }
+            self.formulas[value] = self.formula_from_operands(value);
+            if let Some(range) = self.as_bounded_value(value) {
+                self.bounded_values.insert(value, range);
+                self.formulas[value] = as_counter();
+            }
         }
     }
-    kernel.derive(|value, known: &ValueMap<Option<Formula>>| {
-        let node = &kernel[value];
-        if matches!(node, Node::ThreadId(_)) || loop_indices.contains(&value) {
-            return Some(Formula { counters: smallvec![value], depth: 0 });
-        }
-        if *node == Node::Var {
+
+    /// Leaves out the values that have too many counters or are too deep, which keeps the later steps linear and shallow.
+    fn formula_from_operands(&self, value: Value) -> Option<Formula> {
+        if self.kernel[value] == Node::Var {
             return None;
         }
         let mut formula = Formula { counters: Counters::new(), depth: 0 };
-        for &operand in node.operands() {
-            let operand = known[operand].as_ref()?;
+        for &operand in self.kernel[value].operands() {
+            let operand = self.formulas[operand].as_ref()?;
             formula.depth = formula.depth.max(operand.depth + 1);
             for counter in &operand.counters {
                 if !formula.counters.contains(counter) {
@@ -209,7 +251,35 @@ fn formulas(kernel: &Kernel, tuning: &Tuning) -> ValueMap<Option<Formula>> {
                 }
             }
         }
-        let has_few_counters = formula.counters.len() <= tuning.stage_max_counters() as usize;
-        (has_few_counters && formula.depth <= tuning.stage_max_depth()).then_some(formula)
-    })
+        let has_few_counters = formula.counters.len() <= self.tuning.stage_max_counters() as usize;
+        (has_few_counters && formula.depth <= self.tuning.stage_max_depth()).then_some(formula)
+    }
+
+    /// The range of a value that is better taken as a counter of its own than as a formula: it depends on data, or it
+    /// takes fewer values than what it is computed from.
+    fn as_bounded_value(&self, value: Value) -> Option<CounterRange> {
+        // An affine form looks through these operations, so they never turn up as a factor.
+        let is_ring_operation = match self.kernel.op(value) {
+            Some((Op::Add | Op::Sub | Op::Mul | Op::Shl, _)) => true,
+            Some((Op::Cast | Op::Reinterpret, operands)) => self.kernel.ty(operands[0]) == Scalar::U32.into(),
+            _ => false,
+        };
+        let is_word = [Scalar::I32.into(), Scalar::U32.into()].contains(&self.kernel.ty(value));
+        let counters = self.ids_and_indices(value);
+        if !self.may_speculate() || !is_word || is_ring_operation || counters.is_some_and(<[Value]>::is_empty) {
+            return None;
+        }
+        let range_of = |value: Value| integer_range(self.kernel, &self.facts, value);
+        let count_of = |value: Value| range_of(value).end() - range_of(value).start() + 1;
+        let mut most_values = i128::from(self.tuning.stage_max_words());
+        if let Some(counters) = counters {
+            let combinations = counters.iter().map(|&counter| count_of(counter)).fold(1, i128::saturating_mul);
+            // The start of a thread's last, shifted tile is a little sparse, as in `min(y * 3, 17)`.
+            let is_thread_id_alone = matches!(counters, &[only] if matches!(self.kernel[only], Node::ThreadId(_)));
+            let is_shifted_start = is_thread_id_alone && matches!(self.kernel.op(value), Some((Op::Min, _)));
+            most_values = most_values.min(if is_shifted_start { combinations * 4 } else { combinations - 1 });
+        }
+        let start = i32::try_from(*range_of(value).start()).ok()?;
+        (count_of(value) <= most_values).then(|| CounterRange { counter: value, start, count: count_of(value) as u32 })
+    }
 }

@@ -5,8 +5,12 @@
 //! - A *counter* is a variable that the block runs through every value of while one copy is in use: a thread id, the
 //!   index of a loop with constant bounds, or the index of a loop within one chunk of it. The indices of loops further
 //!   out stay fixed meanwhile, like the scalar arguments.
+//! - A *bounded value* is one that lies in a small range, such as a byte that was loaded. It can be a counter too, though
+//!   the block need not meet every value in that range.
 //! - The *footprint* of some loads is the set of elements that they read as their counters run.
-//! - A *tile* is a footprint that is a full box, of any number of dimensions, and its copy in shared memory.
+//! - A *tile* is a box around a footprint, of any number of dimensions, and its copy in shared memory. It is
+//!   *speculative* if it may have an entry that no load reads, such as a corner of a cross-shaped stencil. That entry might
+//!   lie outside the buffer, so the buffer must then have a typed view, which checks bounds.
 //! - To *fill* a tile is to copy it there. The threads share out its entries, and then meet at a barrier.
 //! - A *stage* is the tiles that are filled together, behind one barrier.
 //! - A *stride* is the distance in the buffer from one row or plane to the next, and an *axis* is the direction of one.
@@ -16,16 +20,16 @@
 //!
 //! # The algorithm
 //!
-//! 1. [`loads`] finds, in a region that all threads run, the loads from read-only buffers that the block is certain to
-//!    make for every value of their counters.
+//! 1. [`loads`] finds, in a region that all threads run, the loads from read-only buffers whose indices depend on nothing
+//!    that varies but counters. [`quotients`] first brings out the bounded values in indices such as `x / 16`.
 //! 2. [`index`] splits each index into a linear part, `base + step * counter + ...`, and a nonlinear part such as a
 //!    clamp.
 //! 3. [`basis`] finds the buffer's strides among the steps, so that a flat index becomes a point with a coordinate for
 //!    each stride. [`subscripts`] holds that point, and how it moves with each counter.
 //! 4. [`grouping`] puts together the loads that have the same nonlinear part, and whose linear parts differ by constant
-//!    multiples of the strides, 1 included. [`tile`] works out each group's [`footprint`], and keeps it only if it is a
-//!    full box. An element that no load reads, such as a corner of a cross-shaped stencil, might lie outside the buffer.
-//! 5. [`plan`] chooses the tiles that save the most loads for their size, and where to fill them. [`banks`] pads them.
+//!    multiples of the strides, 1 included. [`tile`] works out each group's [`footprint`], and the box around it.
+//! 5. [`plan`] chooses the tiles that save the most loads for their size, and where to fill them. It takes none that makes
+//!    the [`estimate`] of the kernel's time worse. [`banks`] pads them.
 //! 6. This file rewrites the kernel: [`fill`] builds the copy, and each load goes to its tile.
 //!
 //! # An example
@@ -78,12 +82,14 @@
 
 mod banks;
 mod basis;
+mod estimate;
 mod fill;
 mod footprint;
 mod grouping;
 mod index;
 mod loads;
 mod plan;
+mod quotients;
 mod subscripts;
 mod tile;
 
@@ -92,20 +98,23 @@ use sylvite_ir::{
     Expr, Kernel, Loop, Memory, MemoryId, Place, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
 };
 
-use crate::analysis::Affine;
+use crate::analysis::{Affine, shared_words};
 use crate::transform::{SHARED_FENCE, StmtRewrite, build_loop, has_room_to_nest};
 use crate::{Context, Tuning, pass};
 use fill::{Chunk, Fill, fill_tiles};
 use loads::LoadFinder;
 use plan::{Stage, plan_stages};
+use quotients::split_quotients;
 
 pass! {
     /// Loads what the threads of a block have in common once, into shared memory.
     ///
     /// Shared memory serves several times as many loads in a cycle as a buffer does. Where the loads from an input read a
     /// box-shaped tile several times over, the threads copy the tile together and then read the copy. That covers stencils,
-    /// weights and the tiles of a matrix product. A long loop is cut into chunks, with a copy for each. No element is
-    /// loaded that the kernel would not have loaded itself.
+    /// weights and the tiles of a matrix product. A long loop is cut into chunks, with a copy for each.
+    ///
+    /// It also covers small tables and grids that are read at indices which depend on data. Such a copy may read out of
+    /// bounds, so its buffer is marked `speculated`, and gets a typed view, which allows that.
     ///
     /// ```text
     /// for x in threads.x(64)
@@ -123,6 +132,8 @@ pass! {
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let options = context.options();
+    let split = if options.tuning.stage_speculate() != 0 { split_quotients(kernel)? } else { None };
+    let kernel = split.as_ref().unwrap_or(kernel);
     let Some(finder) = LoadFinder::of(kernel, options) else { return Ok(None) };
     let Some(free_words) = free_shared_words(kernel, finder.thread_count, &options.tuning) else { return Ok(None) };
     if !has_room_to_nest(kernel) {
@@ -143,13 +154,8 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
 /// The words of shared memory that tiles may take. Beside an array of dynamic size there are none, because the runtime
 /// gives that array all that it allocates.
 fn free_shared_words(kernel: &Kernel, thread_count: u32, tuning: &Tuning) -> Option<usize> {
-    let mut free_words = tuning.stage_max_words().min(tuning.stage_max_words_per_thread() * thread_count) as usize;
-    for (_, memory) in kernel.memories().filter(|(_, memory)| memory.space == Space::Shared) {
-        // A narrow element takes a whole word.
-        let words = memory.fixed_bytes()? / u64::from(memory.element.bytes().min(4));
-        free_words = free_words.checked_sub(usize::try_from(words).ok()?)?;
-    }
-    Some(free_words)
+    let max_words = tuning.stage_max_words().min(tuning.stage_max_words_per_thread() * thread_count);
+    Some(u64::from(max_words).checked_sub(shared_words(kernel)?)? as usize)
 }
 
 /// Where a load now finds its element.
@@ -207,6 +213,7 @@ impl Staging<'_> {
             let size = Size::Fixed(layout.length as u32);
             let array =
                 builder.add_memory(Memory::new(format!("{}.staged", buffer.name), Space::Shared, buffer.element, size));
+            builder.edit_memory(tile.buffer, |buffer| buffer.speculated |= tile.is_speculative);
             for reader in &tile.readers {
                 let index = reader.subscripts.flat_index(&layout.pitches);
                 self.staged_loads.insert(reader.load, StagedLoad { tile: array, index, chunk_counter });
@@ -218,7 +225,9 @@ impl Staging<'_> {
             builder.barrier(SHARED_FENCE);
         }
         fill_tiles(&fills);
-        builder.barrier(SHARED_FENCE);
+        if stage.needs_barrier {
+            builder.barrier(SHARED_FENCE);
+        }
     }
 
     /// Runs a loop in whole chunks, each after its fill. The iterations that are left over load as they did.

@@ -9,10 +9,12 @@ use rustc_hash::FxHashSet;
 use sylvite_ir::{Kernel, Loop, Op, Region, Stmt, StmtId, Value, ValueMap};
 
 use super::banks::best_layout;
+use super::estimate::Estimate;
 use super::grouping::find_tiles;
 use super::loads::{CounterRange, LoadFinder};
 use super::tile::{Layout, Tile};
-use crate::analysis::{Uniformity, accesses};
+use crate::analysis::{Uniformity, accesses, fallback_stmts};
+use crate::transform::trip_count;
 
 /// Tiles that are filled together.
 pub struct Stage {
@@ -23,48 +25,93 @@ pub struct Stage {
     pub chunk_length: Option<u32>,
     /// Whether the fill runs more than once.
     pub is_in_loop: bool,
+    /// Whether it needs a barrier, because the kernel has none between the fill and the first load.
+    pub needs_barrier: bool,
+}
+
+/// Some tiles, and what the kernel would be like with them.
+struct Choice<'t> {
+    tiles: Vec<Tile>,
+    estimate: Estimate<'t>,
+}
+
+/// Where a fill would go.
+#[derive(Clone, Copy)]
+struct Site {
+    /// How many times a block runs it.
+    runs: f64,
+    /// The barriers that it adds each time.
+    barriers: u32,
+    chunk: Option<CounterRange>,
 }
 
 /// The stages of a kernel, outermost first, in at most `free_words` of shared memory.
 pub fn plan_stages(finder: &LoadFinder, free_words: usize) -> Vec<Stage> {
-    let has_boundary_condition = boundary_conditions(finder);
-    let mut planner =
-        Planner { finder, has_boundary_condition, free_words, staged_loads: FxHashSet::default(), stages: Vec::new() };
-    planner.plan_region(finder.kernel.body(), false);
+    let mut planner = Planner {
+        finder,
+        has_boundary_condition: boundary_conditions(finder),
+        fallbacks: fallback_stmts(finder.kernel),
+        estimate: Estimate::of(finder),
+        free_words,
+        staged_loads: FxHashSet::default(),
+        stages: Vec::new(),
+    };
+    planner.plan_region(finder.kernel.body(), None);
     planner.stages
 }
 
 struct Planner<'p> {
     finder: &'p LoadFinder<'p>,
     has_boundary_condition: ValueMap<bool>,
+    fallbacks: FxHashSet<StmtId>,
+    /// With the stages so far.
+    estimate: Estimate<'p>,
     free_words: usize,
     staged_loads: FxHashSet<StmtId>,
     stages: Vec<Stage>,
 }
 
-impl Planner<'_> {
-    /// Plans a region that all threads run.
-    fn plan_region(&mut self, region: &Region, is_in_loop: bool) {
-        let tiles = self.best_tiles(region, None);
-        let readers = tiles.iter().flat_map(|tile| &tile.readers);
-        let stmts_that_read: FxHashSet<StmtId> = readers.map(|reader| reader.outermost_stmt).collect();
-        if let Some(&first) = region.stmts.iter().find(|id| stmts_that_read.contains(id)) {
-            self.add_stage(first, tiles, None, is_in_loop);
+impl<'p> Planner<'p> {
+    /// Plans a region that all threads run. `iterations` is how often they do, if it is in a loop.
+    fn plan_region(&mut self, region: &Region, iterations: Option<f64>) {
+        let (kernel, uniformity) = (self.finder.kernel, &self.finder.uniformity);
+        let Some(&first_stmt) = region.stmts.first().filter(|first| !self.fallbacks.contains(first)) else { return };
+        let runs = iterations.unwrap_or(1.0);
+        let is_in_loop = iterations.is_some();
+
+        let site = Site { runs, barriers: 1 + u32::from(is_in_loop), chunk: None };
+        if let Some(choice) = self.best_tiles(&region.stmts, site) {
+            let readers = choice.tiles.iter().flat_map(|tile| &tile.readers);
+            let stmts_that_read: FxHashSet<StmtId> = readers.map(|reader| reader.outermost_stmt).collect();
+            let first_reader = region.stmts.iter().copied().find(|id| stmts_that_read.contains(id));
+            self.add_stage(first_reader.unwrap_or(first_stmt), choice, site, is_in_loop);
+        }
+        // A fill at the start costs the loads after the region's own first barrier nothing more.
+        let first_barrier =
+            region.stmts.iter().position(|&id| matches!(kernel[id], Stmt::Barrier(fence) if fence.shared));
+        if let Some(position) = first_barrier.filter(|_| !is_in_loop) {
+            let site = Site { barriers: 0, ..site };
+            if let Some(choice) = self.best_tiles(&region.stmts[position..], site) {
+                self.add_stage(first_stmt, choice, site, false);
+            }
         }
 
         for &id in &region.stmts {
-            match &self.finder.kernel[id] {
-                Stmt::If { condition, then, otherwise, .. } if self.can_steer_barrier(*condition) => {
+            match &kernel[id] {
+                Stmt::If { condition, then, otherwise, .. } if uniformity.can_steer_barrier(*condition) => {
+                    // A block takes one arm, so it gains by one arm's tiles, but it needs the room for those of both.
+                    let before = self.estimate;
                     for arm in self.likely_arms(*condition, then, otherwise) {
-                        self.plan_region(arm, is_in_loop);
+                        self.estimate = self.estimate.with_work_of(before);
+                        self.plan_region(arm, iterations);
                     }
                 }
                 Stmt::For(for_loop)
-                    if self.can_steer_barrier(for_loop.start) && self.can_steer_barrier(for_loop.end) =>
+                    if uniformity.can_steer_barrier(for_loop.start) && uniformity.can_steer_barrier(for_loop.end) =>
                 {
-                    match self.best_chunks(for_loop) {
-                        Some((tiles, chunk_length)) => self.add_stage(id, tiles, Some(chunk_length), true),
-                        None => self.plan_region(&for_loop.body, true),
+                    match self.best_chunks(for_loop, runs) {
+                        Some((choice, site)) => self.add_stage(id, choice, site, true),
+                        None => self.plan_region(&for_loop.body, Some(runs * f64::from(self.assumed_trips(for_loop)))),
                     }
                 }
                 _ => {}
@@ -72,56 +119,57 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether a barrier may be put under a condition or a bound at no further cost. Under a loaded one, some compilers
-    /// want more barriers.
-    fn can_steer_barrier(&self, value: Value) -> bool {
-        let uniformity = &self.finder.uniformity;
-        uniformity.is_block_uniform(value) && !uniformity.depends_on_memory(value)
-    }
-
-    /// The tiles for a region, or for a chunk of the loop whose body it is, that save the most for their size. Empty if
-    /// together they save too little.
-    fn best_tiles(&self, region: &Region, chunk: Option<CounterRange>) -> Vec<Tile> {
+    /// The tiles for the loads of some statements that save the most for their size. `None` if together they save too
+    /// little.
+    fn best_tiles(&self, stmts: &[StmtId], site: Site) -> Option<Choice<'p>> {
         let LoadFinder { tuning, thread_count, .. } = *self.finder;
-        let is_small_block = thread_count <= tuning.stage_small_block();
-        let min_saving = if is_small_block { tuning.stage_min_small_block_saving() } else { tuning.stage_min_saving() };
+        let min_saving = match site.barriers {
+            0 => tuning.stage_min_tile_saving(),
+            _ if thread_count <= tuning.stage_small_block() => tuning.stage_min_small_block_saving(),
+            _ => tuning.stage_min_saving(),
+        };
 
-        let mut loads = self.finder.certain_loads(region, chunk);
+        let mut loads = self.finder.candidates(stmts, site.chunk);
         loads.retain(|load| !self.staged_loads.contains(&load.stmt));
         let executions = loads.iter().map(|load| load.executions).fold(0, u64::saturating_add);
         if executions / u64::from(thread_count) <= min_saving.into() {
-            return Vec::new();
+            return None;
         }
 
         let mut candidates = find_tiles(self.finder, &loads, self.free_words);
         candidates.retain(|tile| self.loads_saved_by(tile) >= tuning.stage_min_tile_saving().into());
-        if let Some(chunk) = chunk {
+        if let Some(chunk) = site.chunk {
             // The same code fills the tile for every chunk, so the tile must move as one.
             candidates.retain(|tile| tile.common_step(chunk.counter).is_some());
         }
         candidates.sort_by_key(|tile| Reverse(tile.loads_replaced / tile.entry_count() as u64));
 
-        let mut chosen = Vec::new();
+        let mut choice =
+            Choice { tiles: Vec::new(), estimate: self.estimate.with_barriers(site.runs * f64::from(site.barriers)) };
         let mut free_words = self.free_words;
         for tile in candidates {
-            if tile.entry_count() <= free_words {
+            let estimate = choice.estimate.with_tile(tile.entry_count(), site.runs * self.loads_saved_by(&tile) as f64);
+            if tile.entry_count() <= free_words && estimate.time() < choice.estimate.time() {
                 free_words -= tile.entry_count();
-                chosen.push(tile);
+                choice.tiles.push(tile);
+                choice.estimate = estimate;
             }
         }
-        if self.loads_saved(&chosen) >= min_saving.into() { chosen } else { Vec::new() }
+        let gain_percent = 100.0 * (1.0 - choice.estimate.time() / self.estimate.time());
+        let pays =
+            self.loads_saved(&choice.tiles) >= min_saving.into() && gain_percent >= tuning.stage_min_gain().into();
+        pays.then_some(choice)
     }
 
-    /// For the loads of a loop that no outer tile serves, the tiles and the chunk length that save the most.
-    fn best_chunks(&self, for_loop: &Loop) -> Option<(Vec<Tile>, u32)> {
+    /// For the loads of a loop that no outer tile serves, the tiles and the chunk length that take the least time.
+    fn best_chunks(&self, for_loop: &Loop, runs_of_loop: f64) -> Option<(Choice<'p>, Site)> {
         let tuning = self.finder.tuning;
         let trip_count = self.finder.range_of(for_loop).map(|range| range.count);
-        let assumed_trip_count = trip_count.unwrap_or(tuning.stage_assumed_trip_count());
+        let assumed_trip_count = self.assumed_trips(for_loop);
         // One chunk of a whole loop would be a fill before the loop, which the region around it has already tried.
         let longest_useful = trip_count.map_or(assumed_trip_count, |trips| trips - 1);
 
-        let mut best = None;
-        let mut most_saved = 0;
+        let mut best: Option<(Choice, Site)> = None;
         let halves = std::iter::successors(Some(tuning.stage_max_chunk()), |length| Some(length / 2));
         for max_length in halves.take_while(|&length| length >= tuning.stage_min_chunk()) {
             if max_length > longest_useful {
@@ -129,22 +177,28 @@ impl Planner<'_> {
             }
             let chunk_length = largest_divisor_near(max_length, trip_count);
             let chunk_at_zero = CounterRange { counter: for_loop.index, start: 0, count: chunk_length };
-            let tiles = self.best_tiles(&for_loop.body, Some(chunk_at_zero));
-            let chunk_count = assumed_trip_count / chunk_length;
-            let loads_saved = self.loads_saved(&tiles).saturating_mul(chunk_count.into());
-            if loads_saved > most_saved {
-                most_saved = loads_saved;
-                best = Some((tiles, chunk_length));
+            let runs = runs_of_loop * f64::from(assumed_trip_count / chunk_length);
+            let site = Site { runs, barriers: 2, chunk: Some(chunk_at_zero) };
+            if let Some(choice) = self.best_tiles(&for_loop.body.stmts, site)
+                && best.as_ref().is_none_or(|(other, _)| choice.estimate.time() < other.estimate.time())
+            {
+                best = Some((choice, site));
             }
         }
         best
     }
 
+    fn assumed_trips(&self, for_loop: &Loop) -> u32 {
+        trip_count(self.finder.kernel, for_loop).unwrap_or(self.finder.tuning.stage_assumed_trip_count())
+    }
+
     /// Commits to some tiles, and pads them as far as there is room.
-    fn add_stage(&mut self, stmt: StmtId, tiles: Vec<Tile>, chunk_length: Option<u32>, is_in_loop: bool) {
+    fn add_stage(&mut self, stmt: StmtId, Choice { tiles, estimate }: Choice<'p>, site: Site, is_in_loop: bool) {
+        self.estimate = estimate;
         let max_padding = (self.finder.tuning.stage_padding_per_thread() * self.finder.thread_count) as usize;
         self.free_words -= tiles.iter().map(Tile::entry_count).sum::<usize>();
-        let mut stage = Stage { stmt, tiles: Vec::new(), chunk_length, is_in_loop };
+        let chunk_length = site.chunk.map(|chunk| chunk.count);
+        let mut stage = Stage { stmt, tiles: Vec::new(), chunk_length, is_in_loop, needs_barrier: site.barriers > 0 };
         for tile in tiles {
             let layout = best_layout(self.finder, &tile, self.free_words.min(max_padding));
             self.free_words -= layout.length as usize - tile.entry_count();

@@ -29,7 +29,7 @@ impl Subscripts {
         let stride_count = basis.strides().len();
         let axis_count = stride_count + index.arguments.len();
         let mut start = basis.decompose(&index.linear.base).coordinates;
-        start.resize(axis_count, 0);
+        start.extend(index.arguments.iter().map(|argument| i64::from(argument.linear.base.offset())));
 
         let mut steps = Vec::new();
         for (range, step) in &index.linear.steps {

@@ -4,7 +4,7 @@ use sylvite_ir::{MemoryId, StmtId, Value};
 
 use super::basis::Basis;
 use super::footprint::{Progression, box_coordinates, box_dimensions, footprint};
-use super::index::SplitIndex;
+use super::index::{Argument, SplitIndex};
 use super::subscripts::{Subscripts, Vector};
 use crate::analysis::Affine;
 
@@ -53,6 +53,8 @@ pub struct Tile {
     pub readers: Vec<Reader>,
     /// How many loads of the block the tile stands in for.
     pub loads_replaced: u64,
+    /// Whether it may have an entry that no load of the block reads.
+    pub is_speculative: bool,
 }
 
 /// Where a tile's entries lie in shared memory.
@@ -65,8 +67,8 @@ pub struct Layout {
 }
 
 impl Tile {
-    /// The tile for indices that differ by whole strides of the basis. `None` if their footprint is not a full box, or has
-    /// more than `max_entries`.
+    /// The tile for indices that differ by whole strides of the basis. `None` if their footprint does not lie in a box
+    /// of at most `max_entries`.
     pub fn covering(indices: &[SplitIndex], basis: &Basis, max_entries: usize) -> Option<Tile> {
         let in_basis: Vec<Subscripts> =
             indices.iter().map(|index| Subscripts::in_basis(index, basis)).collect::<Option<_>>()?;
@@ -94,19 +96,26 @@ impl Tile {
         for dimension in &tile.dimensions {
             entry_count = entry_count.checked_mul(dimension.extent as usize)?;
         }
-        (entry_count <= max_entries && tile.entries_read()? == entry_count).then_some(tile)
+        if entry_count > max_entries {
+            return None;
+        }
+        tile.is_speculative = tile.entries_read()? < entry_count || indices.iter().any(|index| !index.load.is_certain);
+        Some(tile)
     }
 
     fn without_dimensions(indices: &[SplitIndex], in_basis: &[Subscripts], basis: &Basis) -> Tile {
         let first = &indices[0];
+        // The constant is in the subscripts.
+        let without_offset = |argument: &Argument| (argument.value, argument.linear.base.filter_terms(|_| true));
         let mut tile = Tile {
             buffer: first.load.buffer,
             dimensions: Vec::new(),
             origins: vec![basis.decompose(&first.linear.base).remainder],
             nonlinear: first.nonlinear.clone(),
-            arguments: first.arguments.iter().map(|argument| (argument.value, argument.linear.base.clone())).collect(),
+            arguments: first.arguments.iter().map(without_offset).collect(),
             readers: Vec::new(),
             loads_replaced: 0,
+            is_speculative: false,
         };
         for (SplitIndex { load, .. }, subscripts) in indices.iter().zip(in_basis) {
             let subscripts = subscripts.without_axes();

@@ -2,7 +2,7 @@
 //!
 //! 1. Choose a grid, and declare a few scalars and [`arrays`], with their contents.
 //! 2. Make statements until a budget is spent: plain ones ([`stmts`]), and the shapes that optimisations look for
-//!    ([`idioms`], [`windows`]). Their operands are random [`values`], built on a pool of the values in scope.
+//!    ([`idioms`], [`windows`], [`schedules`]). Their operands are random [`values`], built on a pool of the values in scope.
 //! 3. Store a checksum of the pool, so that every result can be seen from outside.
 //!
 //! There are no races because each thread keeps to its own slots of an array, except between two barriers, and nothing is
@@ -16,6 +16,7 @@ mod arrays;
 pub(super) mod exact;
 mod idioms;
 mod lanes;
+mod schedules;
 pub(super) mod signatures;
 mod steering;
 mod stmts;

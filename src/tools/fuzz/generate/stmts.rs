@@ -36,6 +36,7 @@ impl<'b> Generator<'b> {
             28 if is_small_block && self.counters.is_empty() => self.diagonal(),
             29 if self.converged => self.steered_barrier(),
             30 if self.converged && self.dice.one_in(2) => self.equal_stores(),
+            31 if is_small_block && self.counters.is_empty() => self.expert_shape(),
             _ => self.pool.push(self.value(self.ty(), 2)),
         }
     }

@@ -1,0 +1,334 @@
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use sylvite_ir::{
+    Expr, Kernel, Loop, Memory, MemoryId, Place, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
+};
+
+use crate::analysis::{
+    Access, Affine, Aliasing, CodeSize, Effects, FactsInScope, Separation, UniformityInfo, accesses, executions,
+    fallback_stmts, integer_range,
+};
+use crate::transform::{StmtRewrite, counted_loops};
+use crate::{Context, Tuning, pass};
+
+pass! {
+    /// Keeps a thread's own histogram of a few bins in registers while a loop updates it.
+    ///
+    /// A bin may be several elements, such as the planes of a sum. It is loaded when the thread first touches it, and
+    /// stored after the loop only if it was touched, so the thread accesses no element that it did not before. Registers
+    /// cannot be indexed, so selects choose the bin.
+    ///
+    /// ```text
+    /// for i in range(0, 64) {
+    ///   let bin = src[i] & 1
+    ///   sums[x + bin * stride] = sums[x + bin * stride] + 1
+    /// }
+    /// ```
+    /// becomes, under a test that the stride is not zero,
+    /// ```text
+    /// for i in range(0, 64) {
+    ///   let bin = src[i] & 1
+    ///   if touched & (1 << bin) == 0 { load the bin into held[0] or held[1], and note that in touched }
+    ///   let sum = select(bin == 1, held[1], held[0]) + 1
+    ///   held[0] = select(bin == 0, sum, held[0])
+    ///   held[1] = select(bin == 1, sum, held[1])
+    /// }
+    /// if touched & 1 != 0 { sums[x] = held[0] }
+    /// if touched & 2 != 0 { sums[x + stride] = held[1] }
+    /// ```
+    pub struct HoldBins = "hold-bins", run, after: [Vectors, Predicates]
+}
+
+fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
+    let loops = counted_loops(kernel);
+    if loops.is_empty() {
+        return Ok(None);
+    }
+    let options = context.options();
+    let aliasing = Aliasing::of(kernel, options);
+    let finder = Finder { kernel, aliasing, facts: FactsInScope::of(kernel), tuning: &options.tuning };
+    let mut passed_over = fallback_stmts(kernel);
+    let mut histograms = FxHashMap::default();
+    for (id, for_loop) in loops {
+        if !passed_over.contains(&id)
+            && let Some(histogram) = finder.histogram_of(id, for_loop)
+        {
+            passed_over.extend(kernel.walk(&for_loop.body).map(|(inner, _)| inner));
+            histograms.insert(id, histogram);
+        }
+    }
+    if !histograms.is_empty() {
+        let (uniformity, sizes) = (UniformityInfo::of(kernel), CodeSize::of(kernel));
+        let max_size = options.tuning.accumulators_max_size().into();
+        histograms.retain(|&id, histogram| {
+            let mut accesses_and_loop = histogram.planes_of_accesses.keys().chain([&id]);
+            sizes.inside(id) <= max_size && !accesses_and_loop.any(|&stmt| uniformity.stmt_steers_barrier(stmt))
+        });
+    }
+    if histograms.is_empty() {
+        return Ok(None);
+    }
+    for (id, _) in kernel.stmts() {
+        if let Some(Histogram { memory, bin_count, .. }) = histograms.get(&id) {
+            let what = format_args!("{bin_count} bins of `{}` are held in registers", kernel[*memory].name);
+            context.remarks().applied(kernel.stmt_span(id), what);
+        }
+    }
+    context.count("histograms held", histograms.len() as u64);
+    Loops { histograms: &histograms }.apply(kernel).map(Some)
+}
+
+/// The elements `memory[plane + bin * step]`, where the loop changes nothing but the bin.
+struct Histogram {
+    memory: MemoryId,
+    bin: Value,
+    lowest_bin: i32,
+    bin_count: u32,
+    step: Affine,
+    planes: IndexSet<Affine, FxBuildHasher>,
+    /// In program order. They all lie in one region, which loads and then stores each plane.
+    planes_of_accesses: IndexMap<StmtId, usize, FxBuildHasher>,
+    separation: Separation,
+}
+
+impl Histogram {
+    /// The index of a plane in the bin with this number, counting from zero.
+    fn index(&self, plane: &Affine, bin_number: u32) -> Affine {
+        plane.plus_scaled(&self.step, self.lowest_bin.wrapping_add_unsigned(bin_number))
+    }
+
+    /// The test that all its elements differ. `None` if two never do.
+    fn separation_of_elements(&self) -> Option<Separation> {
+        let bins_of = |plane| (0..self.bin_count).map(move |bin_number| self.index(plane, bin_number));
+        let plane_by_plane: Vec<Affine> = self.planes.iter().flat_map(bins_of).collect();
+        let mut pairwise = Separation::default();
+        if !pairwise.require_all(&plane_by_plane) {
+            return None;
+        }
+        if pairwise.test_count() <= plane_by_plane.len() {
+            return Some(pairwise);
+        }
+        // The host has computed where each plane starts, so every pair would need a test of its own.
+        let planes_of = |bin_number| self.planes.iter().map(move |plane| self.index(plane, bin_number));
+        let bin_by_bin = (0..self.bin_count).flat_map(planes_of).collect();
+        let mut by_order = Separation::default();
+        by_order.require_ascending(vec![plane_by_plane, bin_by_bin]);
+        Some(by_order)
+    }
+}
+
+struct Finder<'k> {
+    kernel: &'k Kernel,
+    aliasing: Aliasing<'k>,
+    facts: FactsInScope<'k>,
+    tuning: &'k Tuning,
+}
+
+impl Finder<'_> {
+    fn histogram_of(&self, id: StmtId, for_loop: &Loop) -> Option<Histogram> {
+        let effects = Effects::of_region(self.kernel, &for_loop.body);
+        if effects.synchronises() {
+            return None;
+        }
+        let mut buffers = effects.written().filter(|&memory| {
+            let is_buffer = self.kernel[memory].space == Space::Buffer;
+            is_buffer && self.aliasing.class_of(memory).is_one_memory() && self.aliasing.loads_what_was_stored(memory)
+        });
+        buffers.find_map(|memory| self.histogram_in(id, for_loop, memory))
+    }
+
+    fn histogram_in(&self, id: StmtId, for_loop: &Loop, memory: MemoryId) -> Option<Histogram> {
+        let all = accesses(self.kernel, &for_loop.body.stmts);
+        let own: Vec<Access> = all.filter(|access| access.place.memory == memory).collect();
+        let mut histogram = self.without_planes(for_loop, own.first()?)?;
+
+        let mut stored_planes = FxHashSet::default();
+        for access in &own {
+            let index = self.aliasing.address(access.place)?.index;
+            let plane = &index - &(&histogram.step * &Affine::from(histogram.bin));
+            if access.is_atomic || !plane.factors().all(|factor| self.aliasing.forms().is_invariant(factor, for_loop)) {
+                return None;
+            }
+            let (position, is_new) = histogram.planes.insert_full(plane);
+            if access.writes && is_new {
+                return None;
+            }
+            stored_planes.extend(access.writes.then_some(position));
+            histogram.planes_of_accesses.insert(access.stmt, position);
+        }
+
+        let registers = histogram.planes.len() * histogram.bin_count as usize;
+        let has_registers = registers <= self.tuning.bins_max_elements() as usize;
+        if stored_planes.len() < histogram.planes.len() || !has_registers || !self.pays(id, &histogram) {
+            return None;
+        }
+        histogram.separation = histogram.separation_of_elements()?;
+        Some(histogram)
+    }
+
+    /// The bins of an access whose index has one factor that changes in the loop, and that takes few values.
+    fn without_planes(&self, for_loop: &Loop, access: &Access) -> Option<Histogram> {
+        let forms = self.aliasing.forms();
+        let index = self.aliasing.address(access.place)?.index;
+        let bin = index.factors().find(|&factor| !forms.is_invariant(factor, for_loop))?;
+        let step = index.derivative(bin)?;
+        let range = integer_range(self.kernel, &self.facts, bin);
+        let bin_count = u32::try_from(range.end() - range.start() + 1).ok()?;
+        let has_few_bins = (2..=self.tuning.bins_max_bins()).contains(&bin_count);
+        // A bin that a loop counts through is better served by unrolling, or by holding it in an inner loop.
+        let is_counter = self.kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(other) if other.index == bin));
+        if !has_few_bins || is_counter || !step.factors().all(|factor| forms.is_invariant(factor, for_loop)) {
+            return None;
+        }
+        Some(Histogram {
+            memory: access.place.memory,
+            bin,
+            lowest_bin: *range.start() as i32,
+            bin_count,
+            step,
+            planes: IndexSet::default(),
+            planes_of_accesses: IndexMap::default(),
+            separation: Separation::default(),
+        })
+    }
+
+    /// Whether the accesses lie in one region, which runs often enough to meet each bin twice.
+    fn pays(&self, id: StmtId, histogram: &Histogram) -> bool {
+        let mut whole_loop = Region::default();
+        whole_loop.stmts.push(id);
+        let accesses = &histogram.planes_of_accesses;
+        let mut inner_regions = self.kernel.walk(&whole_loop).flat_map(|(_, stmt)| stmt.regions());
+        let is_access = |id: StmtId| accesses.contains_key(&id);
+        let has_one_region =
+            inner_regions.any(|region| region.stmts.iter().filter(|&&id| is_access(id)).count() == accesses.len());
+        let updates = executions(self.kernel, &whole_loop, &is_access) / accesses.len() as u64;
+        has_one_region && updates >= 2 * u64::from(histogram.bin_count)
+    }
+}
+
+/// Finds the loops that hold a histogram.
+struct Loops<'h> {
+    histograms: &'h FxHashMap<StmtId, Histogram>,
+}
+
+impl StmtRewrite for Loops<'_> {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let Some(histogram) = self.histograms.get(&id) else { return self.copy(rewriter, id) };
+        let (builder, results) = (rewriter.new, rewriter.old[id].results());
+        let holding_loop = || {
+            let mut registers = Registers::allocate(rewriter, histogram);
+            registers.copy(rewriter, id);
+            registers.store_touched_bins(rewriter);
+            rewriter.values(results)
+        };
+        if histogram.separation.is_proved() {
+            holding_loop();
+            return;
+        }
+        let plain_loop = || {
+            rewriter.copy(id);
+            rewriter.values(results)
+        };
+        let holding = builder.region(|| rewriter.scoped(holding_loop));
+        let fallback = builder.region(|| rewriter.scoped(plain_loop));
+        rewriter.bind_all(results, &builder.branch(histogram.separation.test(rewriter), holding, fallback));
+    }
+}
+
+/// The private arrays that stand for a histogram during its loop.
+struct Registers<'h> {
+    histogram: &'h Histogram,
+    element: Scalar,
+    /// The bins of the first plane, then those of the next.
+    held: MemoryId,
+    /// One word, with a bit for each bin that has been loaded.
+    touched: Place,
+}
+
+impl StmtRewrite for Registers<'_> {
+    fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
+        let Some((position, _, &plane)) = self.histogram.planes_of_accesses.get_full(&id) else {
+            return self.copy(rewriter, id);
+        };
+        let bin_number = rewriter.value(self.histogram.bin).cast(Scalar::I32) - self.histogram.lowest_bin;
+        if position == 0 {
+            self.load_bin_once(rewriter, bin_number);
+        }
+        match rewriter.old[id] {
+            Stmt::Load { result, .. } => rewriter.bind(result, self.read(plane, bin_number)),
+            Stmt::Store { value, .. } => self.write(plane, bin_number, rewriter.value(value)),
+            _ => unreachable!("a histogram has only plain accesses"),
+        }
+    }
+}
+
+impl<'h> Registers<'h> {
+    fn allocate(rewriter: &Rewriter, histogram: &'h Histogram) -> Registers<'h> {
+        let (builder, memory) = (rewriter.new, &rewriter.old[histogram.memory]);
+        let cleared_array = |role: &str, element: Scalar, length: u32| {
+            let array = Memory::new(format!("{}.{role}", memory.name), Space::Private, element, Size::Fixed(length));
+            let array = builder.add_memory(array);
+            for index in 0..length {
+                builder.store(Place::new(array, builder.int(Scalar::I32, index)), builder.int(element, 0));
+            }
+            array
+        };
+        let held = cleared_array("held", memory.element, histogram.planes.len() as u32 * histogram.bin_count);
+        let touched = Place::new(cleared_array("touched", Scalar::I32, 1), builder.int(Scalar::I32, 0));
+        Registers { histogram, element: memory.element, held, touched }
+    }
+
+    fn register(&self, plane: usize, bin_number: u32, like: Expr) -> Place {
+        Place::new(self.held, like.like(plane as u32 * self.histogram.bin_count + bin_number))
+    }
+
+    fn read<'b>(&self, plane: usize, bin_number: Expr<'b>) -> Expr<'b> {
+        let contents = |number| bin_number.builder().load(self.register(plane, number, bin_number), self.element);
+        let mut chosen = contents(0);
+        for number in 1..self.histogram.bin_count {
+            chosen = bin_number.eq(number).select(contents(number), chosen);
+        }
+        chosen
+    }
+
+    fn write<'b>(&self, plane: usize, bin_number: Expr<'b>, value: Expr<'b>) {
+        let builder = bin_number.builder();
+        for number in 0..self.histogram.bin_count {
+            let register = self.register(plane, number, bin_number);
+            let previous = builder.load(register.clone(), self.element);
+            builder.store(register, bin_number.eq(number).select(value, previous));
+        }
+    }
+
+    fn load_bin_once<'b>(&self, rewriter: &Rewriter<'b>, bin_number: Expr<'b>) {
+        let builder = rewriter.new;
+        let touched = builder.load(self.touched.clone(), Scalar::I32);
+        let bit = bin_number.like(1) << bin_number;
+        builder.when((touched & bit).eq(0), || {
+            let bin_offset = &self.histogram.step * &Affine::from(self.histogram.bin);
+            for (position, plane) in self.histogram.planes.iter().enumerate() {
+                let loaded = builder.load(self.element_at(rewriter, &(plane + &bin_offset)), self.element);
+                self.write(position, bin_number, loaded);
+            }
+        });
+        builder.store(self.touched.clone(), touched | bit);
+    }
+
+    fn store_touched_bins(&self, rewriter: &Rewriter) {
+        let builder = rewriter.new;
+        let touched = builder.load(self.touched.clone(), Scalar::I32);
+        for number in 0..self.histogram.bin_count {
+            builder.when((touched & (1 << number)).ne(0), || {
+                for (position, plane) in self.histogram.planes.iter().enumerate() {
+                    let contents = builder.load(self.register(position, number, touched), self.element);
+                    builder.store(self.element_at(rewriter, &self.histogram.index(plane, number)), contents);
+                }
+            });
+        }
+    }
+
+    fn element_at(&self, rewriter: &Rewriter, index: &Affine) -> Place {
+        let zero = rewriter.new.int(Scalar::I32, 0);
+        Place::new(self.histogram.memory, index.build_onto(zero, |factor| rewriter.value(factor)))
+    }
+}
