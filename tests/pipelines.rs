@@ -74,7 +74,7 @@ fn host_code_that_cannot_be_described_is_refused() {
         (format!("let t1 = halide_buffer_copy(src.buffer, out.buffer)\n{STRIPS}"), "a call of `halide_buffer_copy`"),
         (format!("let t1 = my_stage(3)\n{STRIPS}"), "cannot call `my_stage`"),
         (format!("halide_print(\"x\")\n{STRIPS}"), "a call of `halide_print`"),
-        (STRIPS.replace("- src.min.0", "- src[0]"), "cannot read `src` between launches"),
+        (STRIPS.replace("- src.min.0", "- src[ramp(0, 1, 2)]"), "arithmetic on vectors"),
         (nested, "nest more than"),
     ] {
         let folder = folder_with(&statement);

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use sylvite_ir::{Error, Kernel, Result, Scalar, Span};
 
-use super::describe::{Findings, describe};
+use super::describe::{Findings, describe, is_variable};
 use super::element_types::ElementTypes;
 use super::entry_names::EntryNames;
 use super::known::{Known, Names, define};
@@ -55,17 +55,31 @@ impl Imported {
     }
 }
 
-/// Whether a statement launches a kernel.
-fn has_gpu_loop(tree: &Tree, stmt: &Stmt) -> bool {
-    let in_block = |block: BlockId| tree[block].iter().any(|inner| recurse(|| has_gpu_loop(tree, inner)));
+/// Whether a statement, or one inside it, passes a test.
+fn contains(tree: &Tree, stmt: &Stmt, test: fn(&Stmt) -> bool) -> bool {
+    let in_block = |block: BlockId| tree[block].iter().any(|inner| recurse(|| contains(tree, inner, test)));
     match stmt.kind {
-        StmtKind::Loop(Loop { kind, body, .. }) => kind.is_gpu() || in_block(body),
+        _ if test(stmt) => true,
         StmtKind::If { then, otherwise, .. } => in_block(then) || otherwise.is_some_and(in_block),
-        StmtKind::Atomic { body, .. } | StmtKind::Stage { body, .. } | StmtKind::Scope(body) | StmtKind::Task(body) => {
-            in_block(body)
-        }
+        StmtKind::Loop(Loop { body, .. })
+        | StmtKind::Atomic { body, .. }
+        | StmtKind::Stage { body, .. }
+        | StmtKind::Scope(body)
+        | StmtKind::Task(body) => in_block(body),
         _ => false,
     }
+}
+
+fn is_gpu_loop(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Loop(Loop { kind, .. }) if kind.is_gpu())
+}
+
+fn stores_to_a_buffer(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Store(Store { name, .. }) if !is_variable(name))
+}
+
+fn is_cpu_stage(tree: &Tree, stmt: &Stmt) -> bool {
+    !contains(tree, stmt, is_gpu_loop) && contains(tree, stmt, stores_to_a_buffer)
 }
 
 struct Host<'a> {
@@ -97,12 +111,11 @@ impl<'a> Host<'a> {
 
     fn block(&mut self, block: BlockId) -> Result<()> {
         let outer_names = self.names.mark();
-        let is_store = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(_));
         // Stores in a row are one stage.
-        for run in self.tree[block].chunk_by(|first, second| is_store(first) && is_store(second)) {
+        for run in self.tree[block].chunk_by(|first, second| stores_to_a_buffer(first) && stores_to_a_buffer(second)) {
             match run[0].kind {
                 StmtKind::Store(Store { name, .. }) | StmtKind::Loop(Loop { name, .. })
-                    if self.takes_cpu_stages && !has_gpu_loop(self.tree, &run[0]) =>
+                    if self.takes_cpu_stages && is_cpu_stage(self.tree, &run[0]) =>
                 {
                     self.cpu_stage(name, run)?;
                 }

@@ -10,7 +10,7 @@ use sylvite_ir::{Const, Error, Op, Result, Scalar, Type, eval};
 pub enum Formula {
     /// A constant `i32`.
     Int(i32),
-    /// A scalar argument, a field of a buffer argument such as `src.extent.0`, or the name of a `let` or a `for`.
+    /// A scalar argument, a field of a buffer argument such as `src.extent.0`, or a name that a step has defined.
     Name(String),
     /// A constant of another type.
     #[non_exhaustive]

@@ -31,7 +31,7 @@ pub struct BufferArgument {
     pub output: bool,
 }
 
-/// One thing for a host to do. Each `let` and `for` has a name of its own, so one table can hold all their values.
+/// One thing for a host to do. Names need no scopes, so one table can hold all their values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "lowercase")]
 #[non_exhaustive]
@@ -43,6 +43,27 @@ pub enum HostStep {
         name: String,
         /// The value.
         value: Formula,
+    },
+    /// Like `Let`, but later steps may give the same name another value.
+    #[non_exhaustive]
+    Set {
+        /// What formulas call it.
+        name: String,
+        /// The value from here on.
+        value: Formula,
+    },
+    /// Fetches an element of a buffer for later steps, once all launches before have finished.
+    #[non_exhaustive]
+    Read {
+        /// What formulas call it.
+        name: String,
+        /// The element type, as in IR text.
+        #[serde(rename = "type")]
+        ty: String,
+        /// The argument or the allocation.
+        buffer: String,
+        /// The element's position. Outside the buffer, the value is zero.
+        index: Formula,
     },
     /// Stops, if the arguments are not ones that the pipeline can run on.
     #[non_exhaustive]
@@ -66,7 +87,7 @@ pub enum HostStep {
         extents: Vec<Formula>,
     },
     /// Dispatches a kernel, once all that came before has finished.
-    Launch(LaunchInfo),
+    Launch(Box<LaunchInfo>),
     /// Chooses between lists of steps, as `specialize` does.
     #[non_exhaustive]
     If {
@@ -114,7 +135,8 @@ impl HostStep {
     /// The step's own formulas, without those of the steps inside it.
     pub(crate) fn formulas(&self) -> Vec<&Formula> {
         match self {
-            HostStep::Let { value, .. } => vec![value],
+            HostStep::Let { value, .. } | HostStep::Set { value, .. } => vec![value],
+            HostStep::Read { index, .. } => vec![index],
             HostStep::Check { condition, details, .. } => {
                 details.iter().map(|(_, value)| value).chain([condition]).collect()
             }

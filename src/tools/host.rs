@@ -48,7 +48,12 @@ impl Host {
     pub fn run<E: From<Error>>(&mut self, steps: &[HostStep], device: &mut Device<E>) -> Result<(), E> {
         for step in steps {
             match step {
-                HostStep::Let { name, value } => _ = self.values.insert(name.clone(), self.evaluate(value)?),
+                HostStep::Let { name, value } | HostStep::Set { name, value } => {
+                    self.values.insert(name.clone(), self.evaluate(value)?);
+                }
+                HostStep::Read { name, ty, buffer, index } => {
+                    self.values.insert(name.clone(), self.read(scalar_named(ty)?, buffer, index)?);
+                }
                 HostStep::Check { condition, message, details } => self.check(condition, message, details)?,
                 HostStep::Allocate { name, ty, extents } => self.allocate(name, ty, extents)?,
                 HostStep::Launch(info) => {
@@ -86,6 +91,13 @@ impl Host {
 
     fn counts(&self, [x, y, z]: &[Formula; 3]) -> Result<[u32; 3]> {
         Ok([self.count(x)?, self.count(y)?, self.count(z)?])
+    }
+
+    fn read(&self, ty: Scalar, buffer: &str, index: &Formula) -> Result<Const> {
+        let bytes = &self.buffers.get(buffer).ok_or_else(|| no_buffer(buffer))?.bytes;
+        let mut elements = bytes.chunks_exact(ty.bytes() as usize);
+        let element = usize::try_from(self.number(index)?).ok().and_then(|index| elements.nth(index));
+        Ok(element.map_or(Const::int(ty, 0), |bytes| Const::from_bytes(ty, bytes)))
     }
 
     fn check(&self, condition: &Formula, message: &str, details: &[(String, Formula)]) -> Result<()> {
@@ -131,9 +143,13 @@ impl Host {
         }
         let mut buffers = BTreeMap::new();
         for name in &info.buffers {
-            let buffer = self.buffers.remove(name).ok_or_else(|| Error::new(format!("there is no buffer `{name}`")))?;
+            let buffer = self.buffers.remove(name).ok_or_else(|| no_buffer(name))?;
             buffers.insert(name.clone(), buffer);
         }
         Ok(Some(Launch { entry, blocks, threads, shared_bytes: self.count(&info.shared_bytes)?, scalars, buffers }))
     }
+}
+
+fn no_buffer(name: &str) -> Error {
+    Error::new(format!("there is no buffer `{name}`"))
 }

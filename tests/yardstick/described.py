@@ -16,7 +16,7 @@ import halide as hl
 import numpy as np
 
 from case import CASES, Case
-from measure import HERE, TARGET, difference, isolated, reference
+from measure import HERE, TARGET, difference, gist, isolated, reference
 
 # Halide prints floats to six decimals, so 1/255 is off by one part in 10,000.
 ROUNDED_CONSTANTS = 2e-4
@@ -51,6 +51,8 @@ def judge(sylvite: str, name: str, folder: Path, flags: list[str]) -> str:
     if not stmt.exists():
         isolated(statement, name, folder)
         stmt = folder / "pipeline.stmt"
+    if not stmt.exists():
+        return f"Halide wrote no statement; run this under `sylvite halide --`: {gist(folder / 'statement.log')}"
     expected = np.load(folder / "expected.npz")
     want, tolerance = expected["values"], float(expected["tolerance"])
     try:

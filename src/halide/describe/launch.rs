@@ -53,14 +53,14 @@ impl<'a> Describer<'a> {
             self.measure(stmt, &mut sizes)?;
         }
         let or_one = |count: Option<Formula>| count.unwrap_or(Formula::Int(1));
-        self.steps.push(HostStep::Launch(LaunchInfo {
+        self.steps.push(HostStep::Launch(Box::new(LaunchInfo {
             entry: kernel.name.clone(),
             blocks: sizes.blocks.map(or_one),
             threads: sizes.threads.map(or_one),
             shared_bytes: sizes.shared_bytes,
             buffers,
             constants,
-        }));
+        })));
         Ok(())
     }
 
@@ -77,11 +77,11 @@ impl<'a> Describer<'a> {
         match stmt.kind {
             StmtKind::Let(name, value) => {
                 // Most depend on the thread. That is an error only if a size needs them.
-                self.takes_new_scalars = false;
+                self.is_in_kernel = true;
                 if self.define(name, value).is_err() {
                     self.names.bind(name, Binding::Unavailable);
                 }
-                self.takes_new_scalars = true;
+                self.is_in_kernel = false;
                 Ok(())
             }
             StmtKind::Allocate(ref allocate) => self.measure_allocation(allocate, sizes),

@@ -21,6 +21,7 @@ use std::mem;
 use rustc_hash::FxHashMap;
 use sylvite_ir::{Error, Kernel, Op, Result, Scalar, Span};
 
+pub(super) use self::runtime::is_variable;
 use self::values::Binding;
 use super::element_types::ElementTypes;
 use super::scope::Scope;
@@ -51,7 +52,7 @@ pub(super) fn describe<'a>(
         warnings,
         names: Scope::default(),
         allocations: Scope::default(),
-        takes_new_scalars: true,
+        is_in_kernel: false,
         name_count: 0,
         nesting: 0,
         steps: Vec::new(),
@@ -73,9 +74,10 @@ struct Describer<'a> {
     findings: &'a Findings<'a>,
     warnings: &'a mut Vec<Error>,
     names: Scope<'a, Binding>,
-    allocations: Scope<'a, ()>,
-    /// Whether a name that nothing defines is an argument of the pipeline. Otherwise it is an error.
-    takes_new_scalars: bool,
+    /// The element type of each.
+    allocations: Scope<'a, Scalar>,
+    /// A kernel's own `let`s can neither read memory on the host's behalf nor add arguments to the pipeline.
+    is_in_kernel: bool,
     /// How many names have been made up.
     name_count: usize,
     nesting: usize,
@@ -114,10 +116,16 @@ impl<'a> Describer<'a> {
         }
         match stmt.kind {
             StmtKind::Let(name, value) => self.define(name, value),
+            StmtKind::Allocate(ref allocate) if runtime::is_variable(allocate.name) => Ok(()),
             StmtKind::Allocate(ref allocate) => self.allocate(allocate),
             StmtKind::Assert(condition, error) => self.check(condition, error),
             StmtKind::Evaluate(value) if runtime::is_bookkeeping(self.tree, value) => Ok(()),
             StmtKind::Evaluate(value) => self.value(value).map(drop),
+            StmtKind::Store(ref store) if runtime::is_variable(store.name) => {
+                let value = self.value_of_type(store.value, Scalar::I32)?;
+                self.steps.push(HostStep::Set { name: store.name.into(), value });
+                Ok(())
+            }
             // It is part of the kernel that an earlier store began.
             StmtKind::Store(_) => Ok(()),
             StmtKind::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
@@ -143,7 +151,7 @@ impl<'a> Describer<'a> {
         for id in extent_ids {
             extents.push(self.value_of_type(id, Scalar::I32)?);
         }
-        self.allocations.bind(name, ());
+        self.allocations.bind(name, element);
         self.steps.push(HostStep::Allocate { name: name.into(), ty: element.to_string(), extents });
         Ok(())
     }

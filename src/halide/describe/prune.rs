@@ -1,4 +1,4 @@
-//! Drops the `let`s that no step uses, and the loops and branches that have no steps.
+//! Drops the `let`s and `read`s that no step uses, and the loops and branches that have no steps.
 
 use rustc_hash::FxHashSet;
 
@@ -19,8 +19,8 @@ fn prune(steps: Vec<HostStep>, used: &mut FxHashSet<String>) -> Vec<HostStep> {
         let is_needed = match &mut step {
             HostStep::If { then, otherwise, .. } => has_steps(then) | has_steps(otherwise),
             HostStep::For { steps, .. } => has_steps(steps),
-            HostStep::Let { name, .. } => used.contains(name),
-            HostStep::Check { .. } | HostStep::Allocate { .. } | HostStep::Launch(_) => true,
+            HostStep::Let { name, .. } | HostStep::Read { name, .. } => used.contains(name),
+            HostStep::Set { .. } | HostStep::Check { .. } | HostStep::Allocate { .. } | HostStep::Launch(_) => true,
         };
         if is_needed {
             for formula in step.formulas() {

@@ -39,6 +39,12 @@ pub(super) fn classify(callee: &str) -> Call {
     }
 }
 
+/// Whether an allocation is only a variable of the host. Halide keeps a running maximum in one, when it must loop over a
+/// kernel's blocks to find the size of an array in them.
+pub(in crate::halide) fn is_variable(allocation: &str) -> bool {
+    allocation.ends_with(".shared_size")
+}
+
 pub(super) fn is_bookkeeping(tree: &Tree, id: ExprId) -> bool {
     matches!(tree[body_of(tree, id)].kind, ExprKind::Call(callee) if classify(callee) == Call::Bookkeeping)
 }

@@ -37,6 +37,14 @@ pub(super) fn is_pointer(tree: &Tree, id: ExprId) -> bool {
     tree[body_of(tree, id)].ty == Some(Written::Handle)
 }
 
+fn uses_any(tree: &Tree, id: ExprId, names: &Scope<()>) -> bool {
+    match tree[id].kind {
+        _ if names.mark() == 0 => false,
+        ExprKind::Name(name) => names.get(name).is_some(),
+        _ => tree[id].operands.iter().any(|&operand| recurse(|| uses_any(tree, operand, names))),
+    }
+}
+
 /// An operation on two `i32`s.
 pub(super) fn combine(op: Op, left: Formula, right: Formula) -> Formula {
     match (op, left, right) {
@@ -108,7 +116,7 @@ impl<'a> Describer<'a> {
         match self.names.get(name) {
             Some(Binding::Value(value, ty)) => Ok((value, ty)),
             Some(Binding::Unavailable) => Err(cannot_express(&format!("a use of `{name}`"))),
-            None if !self.takes_new_scalars && !self.info.scalars.contains_key(name) => {
+            None if self.is_in_kernel && !self.info.scalars.contains_key(name) => {
                 Err(cannot_express(&format!("a use of `{name}`")))
             }
             None => {
@@ -157,11 +165,12 @@ impl<'a> Describer<'a> {
                 Some(Written::Handle) => Err(cannot_express(&format!("a use of the pointer `{name}`"))),
                 ty => self.look_up(name, ty.and_then(Written::scalar).unwrap_or(Scalar::I32)).map(Some),
             },
-            (ExprKind::Load(name), _) => {
-                let error = Error::new(format!("a pipeline's description cannot read `{name}` between launches"));
-                Err(error
-                    .with_help("pass sizes and conditions as Params, and schedule the Func that reads it on the GPU"))
+            (ExprKind::Load(name), &[index])
+                if !self.is_in_kernel && !uses_any(self.tree, index, &leaves.inner_names) =>
+            {
+                self.load(name, index, expr.ty).map(Some)
             }
+            (ExprKind::Load(name), _) => Err(cannot_express(&format!("this load from `{name}`"))),
             (ExprKind::Call(callee), operands) => self.answer(callee, operands),
             (ExprKind::Let(name), &[value, body]) => {
                 recurse(|| self.find_leaves(value, leaves))?;
@@ -177,6 +186,24 @@ impl<'a> Describer<'a> {
             return leaves.add(id, leaf, ty);
         }
         expr.operands.iter().try_for_each(|&operand| recurse(|| self.find_leaves(operand, leaves)))
+    }
+
+    /// Adds a step that fetches an element, and returns the name that it gives it.
+    fn load(&mut self, buffer: &str, index: ExprId, stated: Option<Written>) -> Result<(Formula, Scalar)> {
+        let name = self.new_name(buffer);
+        if runtime::is_variable(buffer) {
+            self.steps.push(HostStep::Let { name: name.clone(), value: Formula::Name(buffer.into()) });
+            return Ok((Formula::Name(name), Scalar::I32));
+        }
+        let ty = self.allocations.get(buffer).unwrap_or_else(|| {
+            let declared = self.findings.element_types.get(buffer);
+            let ty = declared.or(stated.and_then(Written::scalar)).unwrap_or(Scalar::I32);
+            self.info.buffers.entry(buffer.into()).or_default().ty = Some(ty.to_string());
+            ty
+        });
+        let index = self.value_of_type(index, Scalar::I32)?;
+        self.steps.push(HostStep::Read { name: name.clone(), ty: ty.to_string(), buffer: buffer.into(), index });
+        Ok((Formula::Name(name), ty))
     }
 
     /// What a call of Halide's runtime gives. `None` if the call is arithmetic.

@@ -19,7 +19,7 @@ use crate::{Compiler, runtime_limits};
 #[derive(Default, Serialize)]
 pub struct Trace {
     name: String,
-    /// These two are of the last stage. A size that only the launch knows is `None`.
+    /// These two are of the group that really runs, as the last stage has it. A size that only the launch knows is `None`.
     threads: [Option<u32>; 3],
     shared_bytes: Option<u64>,
     /// Every distinct line of IR. Most lines outlive most passes, so stages refer to them by number.
@@ -151,6 +151,9 @@ impl Trace {
     fn look_at(&mut self, kernel: &Kernel) -> Vec<usize> {
         self.touches.record(self.stages.len(), kernel);
         self.threads = kernel.grid.threads.each_ref().map(|thread_loop| thread_loop.fixed());
+        if let (Some(group), false) = (kernel.grid.fallback_group, self.threads.contains(&None)) {
+            self.threads = group.map(Some);
+        }
         let shared = kernel.memories().filter(|(_, memory)| memory.space == Space::Shared);
         self.shared_bytes = shared.map(|(_, memory)| runtime_limits::allocated_bytes(memory)).sum();
         kernel.to_string().lines().map(|line| self.lines.insert_full(line.into()).0).collect()

@@ -68,3 +68,22 @@ def constants_from_floats(c):
     src, zoom = c.buffer("src", np.arange(W * H, dtype="float32").reshape(H, W)), c.scalar("zoom", "float32", 2.25)
     out = func("out", (x, y), src[x, y] * hl.sqrt(zoom) + hl.select(zoom > 2, hl.floor(zoom * 3), 0))
     return c.output(c.kernel(out, 8, 8), W, H)
+
+
+@case()
+def region_from_a_buffer(c):
+    """The host reads `shifts` to know which part of `halves` to compute."""
+    src, shifts = c.random("src", "int32", 2 * W, H), c.buffer("shifts", np.array([9, 2, 7], "uint8"))
+    halves = c.kernel(func("halves", (x, y), src[x, y] / 2), 8, 8)
+    return c.output(c.kernel(func("out", (x, y), halves[x + hl.i32(shifts[1]), y]), 8, 8), W, H)
+
+
+@case()
+def shared_size_from_a_loop(c):
+    """Each block needs another stretch of `staged`, so the host looks for the longest."""
+    src = hl.BoundaryConditions.repeat_edge(c.random("src", "int32", W, H))
+    staged = func("staged", (x, y), src[x, y] / 4)
+    out = c.kernel(func("out", (x, y), staged[x * x / 16, y] + staged[x, y]), 8, 8)
+    if c.gpu:
+        staged.compute_at(out, x).gpu_threads(y)
+    return c.output(out, W, H)
