@@ -105,3 +105,20 @@ out[0] = table[1] + src[0]
     assert!(remarks("--remarks=scalarize").contains("skipped") && !all.contains("skipped"));
     assert!(folder.fails(&["compile", "k.syl", "--remarks=unrol"]).contains("did you mean `unroll`"));
 }
+
+#[test]
+fn every_optimisation_has_something_to_say() {
+    let passes_at = |level| sylvite::passes::Registry::default().standard(level).passes().to_vec();
+    let lowerings: Vec<_> = passes_at(sylvite::passes::Level::O0).iter().map(|pass| pass.name()).collect();
+    let apps = ["apps.matmul", "apps.stereo_match", "apps.summed_area", "apps.equalize", "apps.stencil_stack"];
+    let apps = apps.map(|app| format!("tests/corpus/{app}.stmt"));
+    for file in apps.iter().map(String::as_str).chain(["examples/brighten.syl"]) {
+        let data = data_of(&Folder::new().succeeds(&["explore", &repository(file), "-o", "-"]).output);
+        let stages = list(&data["settings"][0]["kernels"]).iter().flat_map(|kernel| &list(&kernel["stages"])[1..]);
+        for stage in stages.filter(|stage| !lowerings.contains(&stage["pass"].as_str().unwrap())) {
+            let wanted = if stage["text"].is_null() { "missed" } else { "applied" };
+            let has_said = list(&stage["remarks"]).iter().any(|remark| remark["kind"] == wanted);
+            assert!(has_said, "{file}: `{}` has no remark of the kind `{wanted}`", stage["pass"]);
+        }
+    }
+}

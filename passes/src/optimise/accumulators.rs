@@ -32,6 +32,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let loops = counted_loops(kernel);
     if loops.is_empty() {
+        context.remarks().idle("the kernel has no loop");
         return Ok(None);
     }
     let mut finder = Finder {
@@ -47,7 +48,14 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let mut held = FxHashMap::default();
     for (id, for_loop) in loops {
         let held_by_loop = finder.take_elements(id, for_loop);
-        if !held_by_loop.elements.is_empty() {
+        let span = kernel.stmt_span(id);
+        if held_by_loop.elements.is_empty() {
+            context
+                .remarks()
+                .missed(span, "nothing held: no element is known to be the loop's alone in every iteration");
+        } else {
+            let count = held_by_loop.elements.len();
+            context.remarks().applied(span, format_args!("holds {count} of the elements that it uses in registers"));
             context.count("elements held", held_by_loop.elements.len() as u64);
             held.insert(id, held_by_loop);
         }

@@ -32,6 +32,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let barriers: Vec<(StmtId, Fence)> =
         kernel.stmts().filter_map(|(id, _)| Some((id, fence_of(kernel, id)?))).collect();
     if barriers.is_empty() {
+        context.remarks().idle("the kernel has no barrier");
         return Ok(None);
     }
     let aliasing = Aliasing::of(kernel, context.options());
@@ -50,6 +51,17 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         search.add_accesses(&mut everything, &kernel.body().stmts);
         for nested in kernel.regions().skip(1) {
             search.find_needed(nested, &everything, &mut needed);
+        }
+    }
+    let remarks = context.remarks();
+    for (id, fence) in &barriers {
+        let span = kernel.stmt_span(*id);
+        match needed.fences.get(id) {
+            None => remarks.applied(span, "barrier removed: the accesses before and after it cannot conflict"),
+            Some(kept) if kept != fence => {
+                remarks.applied(span, "the barrier now fences only the memory that needs it")
+            }
+            Some(_) => remarks.missed(span, "barrier kept: accesses before and after it may touch one element"),
         }
     }
     if barriers.iter().all(|(id, fence)| needed.fences.get(id) == Some(fence)) {

@@ -32,6 +32,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let loops = counted_loops(kernel);
     if loops.is_empty() {
+        context.remarks().idle("the kernel has no loop");
         return Ok(None);
     }
     let tuning = &context.options().tuning;
@@ -39,7 +40,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let sizes = CodeSize::of(kernel);
     let fallbacks = fallback_stmts(kernel);
     let mut batches = FxHashMap::default();
-    for (id, for_loop) in loops {
+    for &(id, for_loop) in &loops {
         let is_small = sizes.inside(id) < tuning.batch_max_size().into();
         if is_small
             && !fallbacks.contains(&id)
@@ -52,6 +53,22 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         // Threads may disagree on a test, and so on which code computes the loop's results.
         let uniformity = UniformityInfo::of(kernel);
         batches.retain(|&id, batch| !batch.has_tests() || !uniformity.stmt_steers_barrier(id));
+    }
+    let remarks = context.remarks();
+    for &(id, _) in &loops {
+        let span = kernel.stmt_span(id);
+        match batches.get(&id) {
+            Some(batch) => {
+                remarks.applied(span, format_args!("the loads of {} iterations go together", batch.lengths[0]))
+            }
+            None if sizes.inside(id) >= tuning.batch_max_size().into() => {
+                remarks.missed(span, "not batched: its body is too large")
+            }
+            None => remarks.missed(
+                span,
+                "not batched: that needs many iterations of plain loads that can pass a store to a buffer",
+            ),
+        }
     }
     if batches.is_empty() {
         return Ok(None);

@@ -38,9 +38,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     buffers.retain(|&buffer| kernel[buffer].space == Space::Buffer);
     buffers.sort();
     let (Some(thread_count), Some(mut words)) = (threads_in_block(kernel), shared_words(kernel)) else {
+        context.remarks().idle("the size of the block or of its shared memory is known only at launch");
         return Ok(None);
     };
     if buffers.is_empty() || thread_count == 0 || kernel.grid.never_fits() {
+        context.remarks().idle("the kernel has no atomic on a buffer, or its block is too large");
         return Ok(None);
     }
     let tuning = &context.options().tuning;

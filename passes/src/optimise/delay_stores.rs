@@ -43,11 +43,15 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     for region in kernel.regions() {
         let may_test = has_room && region.stmts.first().is_some_and(|first| !fallbacks.contains(first));
         for window in planner.worthwhile_windows(&region.stmts, may_test) {
+            context
+                .remarks()
+                .applied(kernel.stmt_span(window.stmts[0]), "the loads that follow this store now go before it");
             moves.moved.extend(&window.stmts);
             moves.windows.insert(window.stmts[0], window);
         }
     }
     if moves.windows.is_empty() {
+        context.remarks().idle("no load comes soon after a store that it could pass");
         return Ok(None);
     }
     moves.apply(kernel).map(Some)

@@ -42,6 +42,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let loops = counted_loops(kernel);
     if loops.is_empty() {
+        context.remarks().idle("the kernel has no loop");
         return Ok(None);
     }
     let options = context.options();
@@ -66,6 +67,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         });
     }
     if histograms.is_empty() {
+        context.remarks().idle("no small loop updates a few bins of a buffer that are the thread's own");
         return Ok(None);
     }
     for (id, _) in kernel.stmts() {

@@ -34,6 +34,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let tuning = &context.options().tuning;
     if !can_jam(kernel, tuning) {
+        context.remarks().idle("not jammed: that needs a large block of fixed size, a small kernel, and no private array or wave operation");
         return Ok(None);
     }
     let uniformity = UniformityInfo::of(kernel);

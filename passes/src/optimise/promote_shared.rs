@@ -34,6 +34,7 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let arrays = plain_shared_arrays(kernel);
     if arrays.is_empty() {
+        context.remarks().idle("the kernel has no shared array with only plain loads and stores");
         return Ok(None);
     }
     let ranges = index_ranges(kernel, |memory| arrays.contains(&memory));
@@ -60,6 +61,9 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     for (load, _) in kernel.stmts().filter(|(id, _)| promotion.sources.contains_key(id)) {
         context.remarks().applied(kernel.stmt_span(load), "the thread reads its own store from a register");
+    }
+    for (store, _) in kernel.stmts().filter(|(id, _)| promotion.dead_stores.contains(id)) {
+        context.remarks().applied(kernel.stmt_span(store), "store removed: nothing reads it from shared memory");
     }
     context.count("loads from registers", promotion.sources.len() as u64);
     context.count("stores removed", promotion.dead_stores.len() as u64);

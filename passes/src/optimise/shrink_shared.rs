@@ -35,10 +35,14 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let has_halves = options.target().has(Capability::SixteenBitTypes);
     let mut arrays = plain_shared_arrays(kernel);
     arrays.retain(|&array| takes_a_word(kernel[array].element, has_halves));
-    let Some(words_before) = shared_words(kernel).filter(|_| !arrays.is_empty()) else { return Ok(None) };
+    let Some(words_before) = shared_words(kernel).filter(|_| !arrays.is_empty()) else {
+        context.remarks().idle("the kernel has no shared array of fixed size that could share its room");
+        return Ok(None);
+    };
 
     let mut segments = segments_of(kernel, &arrays);
     if segments.is_empty() || segments.len() > MAX_SEGMENTS {
+        context.remarks().idle("the shared arrays do not divide into a few parts with known lifetimes");
         return Ok(None);
     }
     let length = place(&mut segments);

@@ -3,7 +3,7 @@ use sylvite_ir::{Kernel, Loop, MemoryId, Node, Region, Result, Rewriter, Size, S
 
 use crate::analysis::{CodeSize, accesses};
 use crate::transform::{StmtRewrite, counted_loops, trip_count};
-use crate::{Context, Tuning, pass};
+use crate::{Context, Remarks, Tuning, pass};
 
 pass! {
     /// Unrolls the short loops that keep a private array from becoming values, or that hide accesses from other passes.
@@ -27,17 +27,27 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let tuning = &context.options().tuning;
     let loops = counted_loops(kernel);
     if loops.is_empty() {
+        context.remarks().idle("the kernel has no loop");
         return Ok(None);
     }
     let feeds_index = feeds_index_of_small_array(kernel, &loops, tuning.unroll_max_elements());
     let hiding_accesses = short_loops_with_accesses(kernel, &loops, tuning.unroll_short_trips());
     if hiding_accesses.is_empty() && !loops.iter().any(|(_, for_loop)| feeds_index[for_loop.index]) {
+        context.remarks().idle("no short loop indexes a small private array, or hides accesses from other passes");
         return Ok(None);
     }
-    let planner = Planner { kernel, feeds_index, hiding_accesses, sizes: CodeSize::of(kernel), tuning };
+    let planner = Planner {
+        kernel,
+        feeds_index,
+        hiding_accesses,
+        sizes: CodeSize::of(kernel),
+        tuning,
+        remarks: context.remarks(),
+    };
     let mut unrolling = Unrolling::default();
     planner.choose(kernel.body(), &mut unrolling);
     if unrolling.trip_counts.is_empty() {
+        context.remarks().idle("no loop that would gain by it is small enough");
         return Ok(None);
     }
     context.count("loops unrolled", unrolling.trip_counts.len() as u64);
@@ -106,6 +116,7 @@ struct Planner<'k> {
     hiding_accesses: FxHashSet<StmtId>,
     sizes: CodeSize,
     tuning: &'k Tuning,
+    remarks: Remarks,
 }
 
 impl Planner<'_> {
@@ -130,9 +141,14 @@ impl Planner<'_> {
             {
                 let rolled_size = 1 + self.sizes.inside(id) + growth_inside;
                 let unrolled_size = rolled_size.saturating_mul(trips.into());
+                let span = self.kernel.stmt_span(id);
                 if unrolled_size <= max_size.into() {
+                    self.remarks.applied(span, format_args!("unrolled {trips} times"));
                     unrolling.trip_counts.insert(id, trips);
                     growth += unrolled_size.saturating_sub(rolled_size);
+                } else {
+                    let why = format_args!("it would have {unrolled_size} instructions, and the limit is {max_size}");
+                    self.remarks.missed(span, format_args!("not unrolled: {why}"));
                 }
             }
         }

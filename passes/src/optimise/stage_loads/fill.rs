@@ -4,7 +4,7 @@
 //! number into coordinates, and evaluates the tile's formula there to get an index into the buffer.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Expr, MemoryId, Place, Rewriter, Scalar, Value};
+use sylvite_ir::{Expr, MemoryId, Place, Rewriter, Scalar, Span, Value};
 
 use super::loads::LoadFinder;
 use super::tile::{Direction, Layout, Part, Tile};
@@ -37,23 +37,35 @@ pub struct Fill<'f, 'b> {
 pub fn fill_tiles(fills: &[Fill]) {
     for fill in fills.iter().filter(|fill| fill.round_count() > 1) {
         let builder = fill.rewriter.new;
+        let outer_span = builder.set_span(fill.span());
         let round = builder.var(Scalar::I32).named("round");
         build_loop(round, round.like(0), round.like(fill.round_count()), &[], |_| {
             let (destination, element) = fill.load_entry(round);
             builder.store(destination, element);
             Vec::new()
         });
+        builder.set_span(outer_span);
     }
     let mut loaded = Vec::new();
     for fill in fills.iter().filter(|fill| fill.round_count() == 1) {
-        loaded.push(fill.load_entry(fill.zero()));
+        let outer_span = fill.rewriter.new.set_span(fill.span());
+        loaded.push((fill.load_entry(fill.zero()), fill.span()));
+        fill.rewriter.new.set_span(outer_span);
     }
-    for (destination, element) in loaded {
-        element.builder().store(destination, element);
+    for ((destination, element), span) in loaded {
+        let builder = element.builder();
+        let outer_span = builder.set_span(span);
+        builder.store(destination, element);
+        builder.set_span(outer_span);
     }
 }
 
 impl<'b> Fill<'_, 'b> {
+    /// A fill comes from the loads that it replaces.
+    fn span(&self) -> Span {
+        self.rewriter.old.stmt_span(self.tile.readers[0].load)
+    }
+
     fn zero(&self) -> Expr<'b> {
         self.rewriter.new.int(Scalar::I32, 0)
     }

@@ -16,10 +16,11 @@ use super::basis::Basis;
 use super::index::SplitIndex;
 use super::loads::{Candidate, LoadFinder};
 use super::tile::{Dimension, Direction, Part, Tile};
+use crate::Remarks;
 use crate::analysis::Affine;
 
 /// The tiles of at most `max_entries` that some of these loads read several times over.
-pub fn find_tiles(finder: &LoadFinder, loads: &[Candidate], max_entries: usize) -> Vec<Tile> {
+pub fn find_tiles(finder: &LoadFinder, loads: &[Candidate], max_entries: usize, remarks: &Remarks) -> Vec<Tile> {
     let tuning = finder.tuning;
     let mut patterns = Patterns { kernel: finder.kernel, numbers: IndexSet::default() };
     let indices = loads.iter().map(|load| SplitIndex::of(finder, load));
@@ -27,14 +28,25 @@ pub fn find_tiles(finder: &LoadFinder, loads: &[Candidate], max_entries: usize) 
     for same_formula in group_by(indices, |index| patterns.formula_of(index)) {
         let basis = Basis::of(&same_formula, tuning.stage_max_strides() as usize);
         for whole_strides_apart in group_by(same_formula, |index| basis.decompose(&index.linear.base).remainder) {
-            tiles.extend(Tile::covering(&whole_strides_apart, &basis, max_entries));
+            let tile = Tile::covering(&whole_strides_apart, &basis, max_entries);
+            if tile.is_none() {
+                let span = finder.kernel.stmt_span(whole_strides_apart[0].load.stmt);
+                remarks
+                    .missed(span, format_args!("not staged: the loads lie in no box of at most {max_entries} entries"));
+            }
+            tiles.extend(tile);
         }
     }
     tiles.retain(|tile| finder.may_speculate() || !tile.is_speculative);
     tiles.retain(|tile| {
         let gives_up_faster_view = tile.is_speculative && !finder.has_typed_views;
         let min_reuse = if gives_up_faster_view { tuning.stage_min_native_reuse() } else { tuning.stage_min_reuse() };
-        tile.loads_replaced >= u64::from(min_reuse) * tile.entry_count() as u64
+        let is_reused = tile.loads_replaced >= u64::from(min_reuse) * tile.entry_count() as u64;
+        if !is_reused {
+            let span = finder.kernel.stmt_span(tile.readers[0].load);
+            remarks.missed(span, format_args!("not staged: the block reads each entry fewer than {min_reuse} times"));
+        }
+        is_reused
     });
 
     let mut layered = Vec::new();

@@ -134,13 +134,21 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let options = context.options();
     let split = if options.tuning.stage_speculate() != 0 { split_quotients(kernel)? } else { None };
     let kernel = split.as_ref().unwrap_or(kernel);
-    let Some(finder) = LoadFinder::of(kernel, options) else { return Ok(None) };
-    let Some(free_words) = free_shared_words(kernel, finder.thread_count, &options.tuning) else { return Ok(None) };
+    let remarks = context.remarks();
+    let Some(finder) = LoadFinder::of(kernel, options) else {
+        remarks.idle("not staged: the block's size is known only at launch, or is too large");
+        return Ok(None);
+    };
+    let Some(free_words) = free_shared_words(kernel, finder.thread_count, &options.tuning) else {
+        remarks.idle("not staged: the kernel's own shared memory leaves no room");
+        return Ok(None);
+    };
+    remarks.idle("no tile in shared memory would save enough loads");
     if !has_room_to_nest(kernel) {
         return Ok(None);
     }
     let mut stages: FxHashMap<StmtId, Vec<Stage>> = FxHashMap::default();
-    for stage in plan_stages(&finder, free_words) {
+    for stage in plan_stages(&finder, free_words, &remarks) {
         // Scripts that read `--stats` know tiles by this name.
         context.count("tables", stage.tiles.len() as u64);
         stages.entry(stage.stmt).or_default().push(stage);

@@ -13,6 +13,7 @@ use super::estimate::Estimate;
 use super::grouping::find_tiles;
 use super::loads::{CounterRange, LoadFinder};
 use super::tile::{Layout, Tile};
+use crate::Remarks;
 use crate::analysis::{Uniformity, accesses, fallback_stmts};
 use crate::transform::trip_count;
 
@@ -46,9 +47,10 @@ struct Site {
 }
 
 /// The stages of a kernel, outermost first, in at most `free_words` of shared memory.
-pub fn plan_stages(finder: &LoadFinder, free_words: usize) -> Vec<Stage> {
+pub fn plan_stages(finder: &LoadFinder, free_words: usize, remarks: &Remarks) -> Vec<Stage> {
     let mut planner = Planner {
         finder,
+        remarks: remarks.clone(),
         has_boundary_condition: boundary_conditions(finder),
         fallbacks: fallback_stmts(finder.kernel),
         estimate: Estimate::of(finder),
@@ -62,6 +64,7 @@ pub fn plan_stages(finder: &LoadFinder, free_words: usize) -> Vec<Stage> {
 
 struct Planner<'p> {
     finder: &'p LoadFinder<'p>,
+    remarks: Remarks,
     has_boundary_condition: ValueMap<bool>,
     fallbacks: FxHashSet<StmtId>,
     /// With the stages so far.
@@ -136,7 +139,10 @@ impl<'p> Planner<'p> {
             return None;
         }
 
-        let mut candidates = find_tiles(self.finder, &loads, self.free_words);
+        // Chunks of several lengths are tried, and their failures would all say the same.
+        let remarks = if site.chunk.is_some() { Remarks::default() } else { self.remarks.clone() };
+        let mut candidates = find_tiles(self.finder, &loads, self.free_words, &remarks);
+        let first_load = candidates.first().map(|tile| tile.readers[0].load);
         candidates.retain(|tile| self.loads_saved_by(tile) >= tuning.stage_min_tile_saving().into());
         if let Some(chunk) = site.chunk {
             // The same code fills the tile for every chunk, so the tile must move as one.
@@ -158,6 +164,12 @@ impl<'p> Planner<'p> {
         let gain_percent = 100.0 * (1.0 - choice.estimate.time() / self.estimate.time());
         let pays =
             self.loads_saved(&choice.tiles) >= min_saving.into() && gain_percent >= tuning.stage_min_gain().into();
+        if let Some(load) = first_load.filter(|_| !pays) {
+            let saved = self.loads_saved(&choice.tiles);
+            let why =
+                format_args!("saving each thread {saved} loads does not pay for the barrier and the shared memory");
+            remarks.missed(self.finder.kernel.stmt_span(load), format_args!("not staged: {why}"));
+        }
         pays.then_some(choice)
     }
 
@@ -202,6 +214,11 @@ impl<'p> Planner<'p> {
         for tile in tiles {
             let layout = best_layout(self.finder, &tile, self.free_words.min(max_padding));
             self.free_words -= layout.length as usize - tile.entry_count();
+            for reader in &tile.readers {
+                let what =
+                    format_args!("staged: it now reads a tile of {} entries in shared memory", tile.entry_count());
+                self.remarks.applied(self.finder.kernel.stmt_span(reader.load), what);
+            }
             self.staged_loads.extend(tile.readers.iter().map(|reader| reader.load));
             stage.tiles.push((tile, layout));
         }
