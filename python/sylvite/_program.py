@@ -66,8 +66,11 @@ def _as_words(argument: Argument) -> list[str]:
     return [os.fspath(item) if isinstance(item, os.PathLike) else str(item) for item in items]
 
 
-def run(words: Sequence[str], text: str = "") -> tuple[str, str]:
-    """Runs the program with a text as its input. Returns its standard output and its standard error."""
+def run(words: Sequence[str], text: str = "", *, keeps_output: bool = False) -> tuple[str, str]:
+    """Runs the program with a text as its input. Returns its standard output and its standard error.
+
+    With `keeps_output`, a failure that has left some output is only a warning.
+    """
     path = program()
     flags = 0
     if sys.platform == "win32":
@@ -83,6 +86,9 @@ def run(words: Sequence[str], text: str = "") -> tuple[str, str]:
     if done.returncode != 0:
         # The program's advice on its own command line would mislead a caller from Python.
         cause = messages.split("\nUsage: ")[0].split("\nFor more information")[0].removeprefix("error: ").strip()
+        if keeps_output and done.stdout:
+            warn(cause)
+            return done.stdout.decode(), ""
         raise Error(cause or f"{path} stopped with status {done.returncode}")
     return done.stdout.decode(), messages
 

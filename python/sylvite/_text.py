@@ -36,13 +36,16 @@ def opt(text: str, /, *arguments: Argument, **options: Value) -> str:
 
 
 def explore(text: str, /, *arguments: Argument, **options: Value) -> Report:
-    """Compiles, and keeps what each pass did. The options are those of `sylvite explore`."""
-    return Report(_filter(["explore", "-", "--output=-", *command_line(arguments, options)], text))
+    """Compiles, and keeps what each pass did. The options are those of `sylvite explore`.
+
+    A pass that fails is only a warning, since the report shows the passes before it.
+    """
+    return Report(_filter(["explore", "-", "--output=-", *command_line(arguments, options)], text, keeps_output=True))
 
 
-def _filter(words: list[str], text: str) -> str:
+def _filter(words: list[str], text: str, *, keeps_output: bool = False) -> str:
     if not isinstance(text, str):
         raise TypeError(f"expected the text of a kernel, not {type(text).__name__}; for a file, use Path.read_text()")
-    output, messages = run(words, text)
+    output, messages = run(words, text, keeps_output=keeps_output)
     relay(messages)
     return output

@@ -194,6 +194,12 @@ class Text(unittest.TestCase):
         self.assertIn("0.003922f", str(caught.warning))
         self.assertTrue(printed.getvalue().startswith("// After pass"), printed.getvalue())
 
+    def test_a_failed_pass_still_gives_a_report(self) -> None:
+        kernel = "syl 1 kernel k(out: buffer<u8>, n: u8) { out[0] = n }"
+        with self.assertWarnsRegex(sylvite.SylviteWarning, "run `views` first"):
+            self.assertIn("cannot run while", sylvite.explore(kernel, passes=["narrow-ints"]).html)
+        self.assertRaises(sylvite.Error, sylvite.explore, "syl 1 nonsense")
+
     def test_a_report_is_framed_as_text(self) -> None:
         report = sylvite.explore(KERNEL.replace("out", '`"></iframe><b>`'))
         self.assertIn("<script>", report.html)

@@ -10,6 +10,8 @@ import json
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import halide as hl
@@ -46,6 +48,7 @@ def arguments(sylvite: str, folder: Path, shape: tuple[int, ...], stmt: Path) ->
 
 def judge(sylvite: str, name: str, folder: Path, flags: list[str]) -> str:
     """What is wrong, if anything."""
+    folder.mkdir()
     isolated(reference, name, folder)
     stmt = HERE.parent / "corpus" / f"{name}.stmt"
     if not stmt.exists():
@@ -81,11 +84,11 @@ def main() -> int:
     if not names:
         parser.error("no case matches")
     failures = 0
-    for name in names:
-        with tempfile.TemporaryDirectory() as folder:
-            fault = judge(options.sylvite, name, Path(folder), options.flags.split())
-        print(f"{name:42} {fault or 'ok'}", flush=True)
-        failures += bool(fault)
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(mp_context=get_context("fork")) as pool:
+        jobs = [pool.submit(judge, options.sylvite, name, Path(scratch, name), options.flags.split()) for name in names]
+        for name, job in zip(names, jobs, strict=True):
+            print(f"{name:42} {job.result() or 'ok'}", flush=True)
+            failures += bool(job.result())
     print(f"{len(names) - failures} passed, {failures} failed")
     return int(failures > 0)
 
