@@ -5,7 +5,10 @@ use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Const, Fence, Memory, MemoryId, Op, Space, Span, StmtId};
+use super::history::{History, Kind, Touch};
+use super::margins::Margins;
+use super::Dispatch;
+use crate::{Const, Fence, Kernel, Memory, MemoryId, Op, Space, Span, StmtId};
 
 /// One thread of a dispatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,13 +42,13 @@ pub struct Witness {
 #[non_exhaustive]
 pub enum Fault {
     /// Two threads touch an element with no barrier between, one changes it, and they are not both atomic.
-    /// Storing what another thread has just stored is no race: Halide's overlapping tiles do so by design.
+    /// Threads may store the same value, and then read it: Halide's overlapping tiles do so by design.
     Race,
     /// An allocation is read where nothing has written it.
     Uninitialised,
     /// An index is outside its memory, or a wave has no thread in the lane that is read.
     OutOfBounds,
-    /// The threads of a block do not all reach the same barrier or wave operation.
+    /// The threads of a block do not all reach the same barrier or wave operation, in the same iteration.
     DivergentBarrier,
 }
 
@@ -69,105 +72,82 @@ pub struct Finding {
 pub enum Effect {
     Read,
     AtomicRead,
-    Write { changes: bool },
+    /// With the bits that it leaves in memory.
+    Write(u64),
     Modify(Op, Const),
     Replace,
 }
 
-pub struct Access<'a> {
+pub struct Access {
     pub stmt: StmtId,
-    pub id: MemoryId,
-    pub memory: &'a Memory,
+    pub memory: MemoryId,
+    /// The memory that has the bytes: `memory`, unless that is an alias.
+    pub home: MemoryId,
     pub bytes: Range<usize>,
     pub effect: Effect,
-    pub by: Witness,
+    /// The thread's position in its block.
+    pub rank: usize,
 }
 
-/// Indices into a cell's history.
-const READ: usize = 0;
-const ATOMIC_READ: usize = 1;
-const WRITE: usize = 2;
-const ATOMIC_WRITE: usize = 3;
-
-#[derive(Clone, Copy)]
-struct Touch {
-    by: Witness,
-    /// How many barriers had fenced this kind of memory.
-    epoch: u64,
+/// How much of what an access reads has been written.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Met,
+    /// An atomic read has found some bits undefined. A packed array's elements are read so, from whole words.
+    PartlyMet,
+    Unmet,
 }
 
-impl Touch {
-    fn is_before(self, later: Touch) -> bool {
-        self.by.thread.block == later.by.thread.block && self.epoch < later.epoch
-    }
-
-    fn races_with(self, later: Touch) -> bool {
-        self.by.thread != later.by.thread && !self.is_before(later)
-    }
-}
-
-/// An element, or a byte of a mixed memory.
+/// An element, or a piece of a memory that is accessed at several sizes.
 #[derive(Default)]
 struct Cell {
     defined_bits: u64,
-    /// For each kind of access, up to two by different threads that no barrier has settled.
-    history: [[Option<Touch>; 2]; 4],
+    /// The period between barriers that `among_threads` is about.
+    epoch: u64,
+    among_threads: History,
+    among_blocks: History,
 }
 
 impl Cell {
-    /// Notes the bits that an access defines, and says whether it needs any that are undefined. The cell has `bytes`
-    /// bytes, and starts at bit `first_bit` of the access.
-    fn track_definedness(&mut self, effect: Effect, bytes: usize, first_bit: usize) -> bool {
-        let all = u64::MAX >> (64 - 8 * bytes);
+    /// Notes the bits that an access defines. The cell has the bits `all`, and starts at bit `first_bit` of the access.
+    fn track_definedness(&mut self, effect: Effect, all: u64, first_bit: usize) -> Need {
         let own_part = |mask: Const| (mask.bits() >> first_bit) & all;
         // Packed arrays mask single elements into and out of a word whose other bits may be undefined.
-        let (is_undefined, newly_defined) = match effect {
-            Effect::Modify(Op::And, mask) => (false, !own_part(mask) & all),
-            Effect::Modify(Op::Or, mask) => (false, own_part(mask)),
-            Effect::AtomicRead => (self.defined_bits == 0, 0),
-            Effect::Read | Effect::Modify(..) => (self.defined_bits != all, 0),
-            Effect::Write { .. } => (false, all),
-            Effect::Replace => (false, 0),
+        let (need, newly_defined) = match effect {
+            Effect::Modify(Op::And, mask) => (Need::Met, !own_part(mask) & all),
+            Effect::Modify(Op::Or, mask) => (Need::Met, own_part(mask)),
+            Effect::Write(_) => (Need::Met, all),
+            Effect::Replace => (Need::Met, 0),
+            _ if self.defined_bits == all => (Need::Met, 0),
+            Effect::AtomicRead if self.defined_bits != 0 => (Need::PartlyMet, 0),
+            Effect::AtomicRead | Effect::Read | Effect::Modify(..) => (Need::Unmet, 0),
         };
         self.defined_bits |= newly_defined;
-        is_undefined
+        need
     }
 
-    /// Adds an access to the history, and returns an earlier one that it races with, if any.
-    fn track_races(&mut self, effect: Effect, now: Touch) -> Option<Touch> {
-        let (kind, conflicts): (usize, &[usize]) = match effect {
-            Effect::Read => (READ, &[WRITE, ATOMIC_WRITE]),
-            Effect::AtomicRead => (ATOMIC_READ, &[WRITE]),
-            // Storing what another thread has just stored is no race, and takes that store's place.
-            Effect::Write { changes: false } if self.rival(&[WRITE], now).is_some() => {
-                self.history[WRITE] = [None; 2];
-                (WRITE, &[ATOMIC_WRITE])
-            }
-            Effect::Write { .. } => (WRITE, &[WRITE, ATOMIC_WRITE, READ, ATOMIC_READ]),
-            Effect::Modify(..) | Effect::Replace => (ATOMIC_WRITE, &[WRITE, READ]),
-        };
-        let rival = self.rival(conflicts, now);
-        self.record(kind, now);
-        rival
-    }
-
-    fn rival(&self, kinds: &[usize], now: Touch) -> Option<Touch> {
-        kinds.iter().flat_map(|&kind| self.history[kind]).flatten().find(|earlier| earlier.races_with(now))
-    }
-
-    fn record(&mut self, kind: usize, now: Touch) {
-        self.history[kind] = match self.history[kind][0] {
-            Some(first) if first.races_with(now) => [Some(first), Some(now)],
-            Some(first) if !first.is_before(now) => return,
-            _ => [Some(now), None],
-        };
+    /// Adds an access to the histories, and returns an earlier one that it races with, if any.
+    fn track_races(&mut self, space: Space, epoch: u64, now: Touch) -> Option<Touch> {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.among_threads.clear();
+        }
+        let in_block = self.among_threads.add(now, |touch| touch.rank);
+        let elsewhere = if space.is_argument() { self.among_blocks.add(now, |touch| touch.block) } else { None };
+        in_block.or(elsewhere)
     }
 }
 
-#[derive(Default)]
-pub struct Checker {
+pub struct Checker<'k> {
+    kernel: &'k Kernel,
+    blocks: [u32; 3],
+    group: [u32; 3],
+    /// The position in the dispatch of the block that is running.
+    block: u32,
     pub findings: Vec<Finding>,
+    /// The first read of a partly written element. It is a finding if the other bits turn out to matter.
+    pub partial_read: Option<Finding>,
     pub reached: FxHashMap<StmtId, RangeInclusive<i32>>,
+    pub margins: Option<Margins>,
     reported: FxHashSet<(StmtId, Fault)>,
     arguments: FxHashMap<(MemoryId, usize), Cell>,
     allocations: FxHashMap<(MemoryId, usize), Cell>,
@@ -176,20 +156,45 @@ pub struct Checker {
     lock_step_epoch: u64,
 }
 
-impl Checker {
-    pub fn start_block(&mut self) {
+impl<'k> Checker<'k> {
+    pub fn new(kernel: &'k Kernel, dispatch: &Dispatch) -> Checker<'k> {
+        Checker {
+            kernel,
+            blocks: dispatch.blocks,
+            group: kernel.grid.group_for(dispatch.threads),
+            block: 0,
+            findings: Vec::new(),
+            partial_read: None,
+            reached: FxHashMap::default(),
+            margins: None,
+            reported: FxHashSet::default(),
+            arguments: FxHashMap::default(),
+            allocations: FxHashMap::default(),
+            device_epoch: 0,
+            shared_epoch: 0,
+            lock_step_epoch: 0,
+        }
+    }
+
+    pub fn start_block(&mut self, position: usize) {
+        self.block = position as u32;
+        self.device_epoch += 1;
         self.allocations.clear();
     }
 
-    /// `astray` is a thread that has finished, or waits at another barrier.
-    pub fn barrier(&mut self, stmt: StmtId, fence: Fence, at: Witness, astray: Option<Witness>) {
+    pub fn barrier(&mut self, fence: Fence) {
         self.device_epoch += u64::from(fence.device);
         self.shared_epoch += u64::from(fence.shared);
-        if let Some(other) = astray {
-            self.report(stmt, Fault::DivergentBarrier, at, astray, || {
-                format!("divergent barrier: {} waits here, and {} does not", at.thread, other.thread)
-            });
-        }
+    }
+
+    /// One thread waits at `stmt`. The other has finished, or waits at `elsewhere`, which may be another iteration.
+    pub fn divergence(&mut self, stmt: StmtId, rank: usize, other_rank: usize, elsewhere: Option<StmtId>) {
+        let at = self.witness(stmt, rank);
+        let other = self.witness(elsewhere.unwrap_or(stmt), other_rank);
+        let deed = if elsewhere == Some(stmt) { "does so in another iteration" } else { "does not" };
+        self.report(stmt, Fault::DivergentBarrier, at, Some(other), || {
+            format!("divergent barrier: {} waits here, and {} {deed}", at.thread, other.thread)
+        });
     }
 
     /// Lanes that move on in lock step see all that their row has done so far.
@@ -197,7 +202,8 @@ impl Checker {
         self.lock_step_epoch += 1;
     }
 
-    pub fn empty_lane(&mut self, stmt: StmtId, lane: i128, at: Witness) {
+    pub fn empty_lane(&mut self, stmt: StmtId, lane: i128, rank: usize) {
+        let at = self.witness(stmt, rank);
         self.report(stmt, Fault::OutOfBounds, at, None, || {
             format!("out of bounds: {} reads lane {lane} of its wave, which has no thread", at.thread)
         });
@@ -208,47 +214,86 @@ impl Checker {
         *indices = index.min(*indices.start())..=index.max(*indices.end());
     }
 
-    pub fn out_of_bounds(&mut self, stmt: StmtId, memory: &Memory, coordinates: &[i32], at: Witness) {
+    pub fn out_of_bounds(&mut self, stmt: StmtId, memory: &Memory, coordinates: &[i32], rank: usize) {
         if memory.speculated {
             return;
         }
+        let at = self.witness(stmt, rank);
         self.report(stmt, Fault::OutOfBounds, at, None, || {
             format!("out of bounds: {} accesses `{}{coordinates:?}`", at.thread, memory.name)
         });
     }
 
     pub fn access(&mut self, access: &Access) {
-        let Access { memory, effect, by, .. } = *access;
+        let Access { stmt, effect, rank, .. } = *access;
+        let memory = &self.kernel[access.memory];
         let epoch = match memory.space {
             Space::Shared => self.shared_epoch,
             Space::Lanes => self.lock_step_epoch,
             _ => self.device_epoch,
         };
-        let now = Touch { by, epoch };
         let cells = if memory.space.is_argument() { &mut self.arguments } else { &mut self.allocations };
-        let step = if memory.mixed { 1 } else { access.bytes.len() };
-        let (mut rival, mut undefined) = (None, false);
-        for offset in access.bytes.clone().step_by(step) {
-            let cell = cells.entry((access.id, offset)).or_default();
-            let bits_before = 8 * (offset - access.bytes.start);
-            let reads_undefined = cell.track_definedness(effect, step, bits_before);
-            undefined |= reads_undefined && !memory.space.is_argument();
-            rival = rival.or(cell.track_races(effect, now));
+        let cell_bytes = match memory.words {
+            Some(_) => 4,
+            None if memory.mixed => 1,
+            None => access.bytes.len(),
+        };
+        let all = u64::MAX >> (64 - 8 * cell_bytes);
+        let (mut rival, mut need) = (None, Need::Met);
+        for offset in access.bytes.clone().step_by(cell_bytes) {
+            let cell = cells.entry((access.home, offset)).or_default();
+            let first_bit = 8 * (offset - access.bytes.start);
+            if !memory.space.is_argument() {
+                need = need.max(cell.track_definedness(effect, all, first_bit));
+            }
+            let kind = match effect {
+                _ if memory.space == Space::Private => continue,
+                Effect::Read => Kind::Read,
+                Effect::AtomicRead => Kind::AtomicRead,
+                Effect::Write(bits) => Kind::Write((bits >> first_bit) & all),
+                Effect::Modify(..) | Effect::Replace => Kind::AtomicWrite,
+            };
+            let now = Touch { kind, stmt, block: self.block, rank: rank as u32 };
+            rival = rival.or(cell.track_races(memory.space, epoch, now));
         }
+        if need != Need::Met || rival.is_some() {
+            self.report_access(access, need, rival);
+        }
+    }
+
+    fn report_access(&mut self, access: &Access, need: Need, rival: Option<Touch>) {
+        let (stmt, memory) = (access.stmt, &self.kernel[access.memory]);
+        let at = self.witness(stmt, access.rank);
         let element = || match memory.space {
             Space::Private | Space::Lanes => format!("`{}`", memory.name),
             _ => format!("`{}[{}]`", memory.name, access.bytes.start / access.bytes.len()),
         };
-        if undefined {
-            self.report(access.stmt, Fault::Uninitialised, by, None, || {
-                format!("uninitialised read: {} reads {} before anything has written it", by.thread, element())
+        match need {
+            Need::Unmet => self.report(stmt, Fault::Uninitialised, at, None, || {
+                format!("uninitialised read: {} reads {} before anything has written it", at.thread, element())
+            }),
+            Need::PartlyMet if self.partial_read.is_none() => {
+                let message = format!(
+                    "uninitialised read: {} reads {}, and the result depends on bits that nothing has written",
+                    at.thread,
+                    element()
+                );
+                self.partial_read = Some(Finding { fault: Fault::Uninitialised, stmt, message, at, other: None });
+            }
+            _ => {}
+        }
+        if let Some(rival) = rival {
+            let thread = Thread { block: point(self.blocks, rival.block), thread: point(self.group, rival.rank) };
+            let other = Witness { thread, span: self.kernel.stmt_span(rival.stmt) };
+            self.report(stmt, Fault::Race, at, Some(other), || {
+                format!("data race on {} between {} and {}", element(), at.thread, other.thread)
             });
         }
-        if let Some(Touch { by: other, .. }) = rival {
-            self.report(access.stmt, Fault::Race, by, Some(other), || {
-                format!("data race on {} between {} and {}", element(), by.thread, other.thread)
-            });
-        }
+    }
+
+    fn witness(&self, stmt: StmtId, rank: usize) -> Witness {
+        let thread = Thread { block: point(self.blocks, self.block), thread: point(self.group, rank as u32) };
+        Witness { thread, span: self.kernel.stmt_span(stmt) }
     }
 
     fn report(
@@ -263,4 +308,9 @@ impl Checker {
             self.findings.push(Finding { fault, stmt, message: words(), at, other });
         }
     }
+}
+
+/// The coordinates of a position in a grid, x fastest.
+fn point([width, height, _]: [u32; 3], position: u32) -> [u32; 3] {
+    [position % width, position / width % height, position / width / height]
 }

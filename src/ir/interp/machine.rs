@@ -7,26 +7,25 @@ use la_arena::ArenaMap;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::checker::{Access, Checker, Effect, Thread, Witness};
+use super::checker::{Access, Checker, Effect};
+use super::margins::Margins;
 use super::program::{Instruction, Program};
 use super::waves::Waves;
 use super::{Buffer, Dispatch, storage};
 use crate::limits::MAX_BLOCK_BYTES;
 use crate::{
-    Const, Error, Fence, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId,
+    Const, Error, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId,
     Type, Value, WaveOp, eval,
 };
 
-const UNDEFINED_BYTE: u8 = 0xa5;
-
-/// Returns how many steps it took.
-pub fn execute(kernel: &Kernel, dispatch: &mut Dispatch, checker: Option<&mut Checker>) -> Result<u64> {
+/// Returns how many steps it took. Each byte of an allocation starts as `undefined_byte`.
+pub fn execute<'k>(kernel: &'k Kernel, dispatch: &mut Dispatch, undefined_byte: u8, checker: Option<&mut Checker<'k>>) -> Result<u64> {
     check_arguments(kernel, dispatch)?;
     let program = Program::of(kernel);
     let take = |name: &str| dispatch.buffers.get_mut(name).map(std::mem::take).unwrap_or_default();
     let memories = kernel.memories().map(|(_, memory)| memory.name.as_str()).map(take).collect();
     let mut machine = Machine::new(kernel, &program, memories, dispatch, checker);
-    let outcome = machine.dispatch(dispatch).map(|()| dispatch.max_steps - machine.steps_left);
+    let outcome = machine.dispatch(dispatch, undefined_byte).map(|()| dispatch.max_steps - machine.steps_left);
     for ((_, memory), contents) in kernel.memories().zip(machine.memories) {
         if memory.space.is_argument() {
             dispatch.buffers.insert(memory.name.clone(), contents);
@@ -73,7 +72,6 @@ fn points([width, height, depth]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
 
 #[derive(Clone)]
 struct State {
-    id: Thread,
     /// The position in the block, which picks this thread's slice of each private allocation.
     rank: usize,
     block_size: usize,
@@ -115,7 +113,7 @@ impl State {
 /// An element of memory, as one thread accesses it at one statement.
 struct Element {
     stmt: StmtId,
-    thread: Thread,
+    rank: usize,
     memory: MemoryId,
     /// The memory that has the bytes: `memory`, unless that is an alias.
     home: MemoryId,
@@ -129,25 +127,25 @@ fn position(memory: MemoryId) -> usize {
     memory.into_raw().into_u32() as usize
 }
 
-struct Machine<'a> {
+struct Machine<'a, 'k> {
     kernel: &'a Kernel,
     program: &'a Program<'a>,
     memories: Vec<Buffer>,
     /// The memory whose bytes each memory has: itself, unless it is an alias.
     homes: ArenaMap<MemoryId, MemoryId>,
     written: FxHashSet<MemoryId>,
-    checker: Option<&'a mut Checker>,
+    checker: Option<&'a mut Checker<'k>>,
     steps_left: u64,
 }
 
-impl<'a> Machine<'a> {
+impl<'a, 'k> Machine<'a, 'k> {
     fn new(
         kernel: &'a Kernel,
         program: &'a Program<'a>,
         memories: Vec<Buffer>,
         dispatch: &Dispatch,
-        checker: Option<&'a mut Checker>,
-    ) -> Machine<'a> {
+        checker: Option<&'a mut Checker<'k>>,
+    ) -> Machine<'a, 'k> {
         let mut homes = ArenaMap::new();
         for (id, memory) in kernel.memories() {
             let home_name = dispatch.aliases.get(&memory.name);
@@ -158,7 +156,7 @@ impl<'a> Machine<'a> {
         Machine { kernel, program, memories, homes, written, checker, steps_left: dispatch.max_steps }
     }
 
-    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
+    fn dispatch(&mut self, dispatch: &Dispatch, undefined_byte: u8) -> Result<()> {
         let (kernel, program) = (self.kernel, self.program);
         let first = self.prepare(dispatch)?;
         if first.block_size == 0 {
@@ -169,15 +167,15 @@ impl<'a> Machine<'a> {
         let group = kernel.grid.group_for(dispatch.threads);
         let mut threads = vec![first; points(group).count()];
         let waves = Waves::new(group, dispatch.wave_size, dispatch.wave_order)?;
-        for block in points(dispatch.blocks) {
+        for (block_position, block) in points(dispatch.blocks).enumerate() {
             for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
                 if !memory.space.is_argument() {
-                    contents.bytes.fill(UNDEFINED_BYTE);
+                    contents.bytes.fill(undefined_byte);
                     self.steps_left = self.steps_left.saturating_sub(contents.bytes.len() as u64 / 64);
                 }
             }
             for ((rank, state), thread) in threads.iter_mut().enumerate().zip(points(group)) {
-                (state.id, state.rank, state.counter) = (Thread { block, thread }, rank, program.prologue);
+                (state.rank, state.counter) = (rank, program.prologue);
                 for &id in &ids {
                     let position = match kernel[id] {
                         Node::BlockId(axis) => block[axis as usize],
@@ -188,7 +186,7 @@ impl<'a> Machine<'a> {
                 }
             }
             if let Some(checker) = &mut self.checker {
-                checker.start_block();
+                checker.start_block(block_position);
             }
             self.block(&mut threads, &waves)?;
         }
@@ -219,7 +217,7 @@ impl<'a> Machine<'a> {
             };
         }
         let (block_size, row_size) = (block_size as usize, dispatch.threads[0].max(1) as usize);
-        let mut state = State { id: Thread::default(), rank: 0, block_size, row_size, counter: 0, registers };
+        let mut state = State { rank: 0, block_size, row_size, counter: 0, registers };
         self.resume(&mut state, program.prologue)?;
 
         for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
@@ -239,13 +237,17 @@ impl<'a> Machine<'a> {
             let Some(first_rank) = waiting_at.iter().position(Option::is_some) else { return Ok(()) };
             let meeting = waiting_at[first_rank].expect("this thread waits");
             if let Some(checker) = &mut self.checker {
-                let witness = |rank: usize| {
-                    let span = self.kernel.stmt_span(waiting_at[rank].unwrap_or(meeting));
-                    Witness { thread: threads[rank].id, span }
+                let iterations = &self.program.iterations_around[&meeting];
+                let is_astray = |&rank: &usize| {
+                    let (ours, theirs) = (&threads[first_rank].registers, &threads[rank].registers);
+                    waiting_at[rank] != Some(meeting) || iterations.iter().any(|&count| ours[count] != theirs[count])
                 };
-                let astray_rank = waiting_at.iter().position(|&stmt| stmt != Some(meeting));
-                let fence = if let Stmt::Barrier(fence) = self.kernel[meeting] { fence } else { Fence::default() };
-                checker.barrier(meeting, fence, witness(first_rank), astray_rank.map(witness));
+                if let Some(astray) = (0..threads.len()).find(is_astray) {
+                    checker.divergence(meeting, first_rank, astray, waiting_at[astray]);
+                }
+                if let Stmt::Barrier(fence) = self.kernel[meeting] {
+                    checker.barrier(fence);
+                }
             }
             for (rank, &stmt) in waiting_at.iter().enumerate() {
                 if let Some(id) = stmt {
@@ -289,7 +291,7 @@ impl<'a> Machine<'a> {
                 let lane = threads[rank].registers[register[operands[1]]].as_int();
                 let source = usize::try_from(lane).ok().and_then(|lane| waves.thread_in_lane(rank, lane));
                 if let (None, Some(checker)) = (source, &mut self.checker) {
-                    checker.empty_lane(id, lane, Witness { thread: threads[rank].id, span: self.kernel.stmt_span(id) });
+                    checker.empty_lane(id, lane, rank);
                 }
                 match source {
                     Some(source) => threads[source].registers[register[operands[0]]],
@@ -304,6 +306,7 @@ impl<'a> Machine<'a> {
     fn resume(&mut self, state: &mut State, end: usize) -> Result<Stop> {
         let program = self.program;
         let first = |state: &State, value: Value| state.registers[program.register[value]];
+        let wants_margins = self.margins().is_some();
         loop {
             self.steps_left = self.steps_left.checked_sub(1).ok_or_else(|| {
                 Error::new(format!("kernel `{}` ran past the interpreter's limit on steps", self.kernel.name))
@@ -313,7 +316,18 @@ impl<'a> Machine<'a> {
             }
             state.counter += 1;
             match program.code[state.counter - 1] {
-                Instruction::Compute(value, op, ty, operands) => self.compute(state, value, op, ty, operands),
+                Instruction::Compute(value, op, ty, operands) => {
+                    self.compute(state, value, op, ty, operands);
+                    if wants_margins {
+                        self.note_operation(state, value, op, operands);
+                    }
+                }
+                Instruction::Enter(id) if wants_margins => self.note_entry(state, id),
+                Instruction::Enter(_) => {}
+                Instruction::StartCount(count) => state.registers[count] = Const::from_bits(Scalar::U64, 0),
+                Instruction::Count(count) => {
+                    state.registers[count] = Const::from_bits(Scalar::U64, state.registers[count].bits() + 1);
+                }
                 Instruction::Effect(id, Stmt::Barrier(_) | Stmt::Wave { .. }) => return Ok(Stop::Waiting(id)),
                 Instruction::Pause => return Ok(Stop::Paused),
                 Instruction::Effect(id, stmt) => self.access(state, id, stmt),
@@ -329,6 +343,31 @@ impl<'a> Machine<'a> {
                     state.counter = to;
                 }
             }
+        }
+    }
+
+    fn margins(&mut self) -> Option<&mut Margins> {
+        self.checker.as_mut()?.margins.as_mut()
+    }
+
+    fn note_operation(&mut self, state: &State, value: Value, op: Op, operands: &[Value]) {
+        let lanes_of = |value: Value| &state.registers[self.lanes(value)];
+        let (first, last, result) = (lanes_of(operands[0]), lanes_of(operands[operands.len() - 1]), lanes_of(value));
+        let Some(margins) = self.margins() else { return };
+        for ((&first, &last), &result) in first.iter().zip(last).zip(result) {
+            margins.values[value].add(Margins::of(op, first, last, result));
+        }
+    }
+
+    fn note_entry(&mut self, state: &State, id: StmtId) {
+        let number = |value: Value| state.registers[self.program.register[value]].as_float();
+        let margin = match &self.kernel[id] {
+            Stmt::If { condition, .. } => number(*condition),
+            Stmt::For(for_loop) => number(for_loop.end) - number(for_loop.start),
+            _ => return,
+        };
+        if let Some(margins) = self.margins() {
+            margins.stmts.entry(id).or_default().add(margin);
         }
     }
 
@@ -399,7 +438,7 @@ impl<'a> Machine<'a> {
                 }
                 Stmt::Store { .. } => {
                     self.write(&element, operand);
-                    self.watch(&element, Effect::Write { changes: operand != before });
+                    self.watch(&element, Effect::Write(storage::encode(operand, element.stored)));
                 }
                 Stmt::Atomic { op, .. } => {
                     self.write(&element, eval::apply(op, ty.scalar, &[before, operand]));
@@ -434,7 +473,7 @@ impl<'a> Machine<'a> {
         let stored = storage::stored_type(&self.kernel[place.memory], ty);
         let bytes = self.locate(state, id, place, lane, stored)?;
         let (memory, home) = (place.memory, self.homes[place.memory]);
-        Some(Element { stmt: id, thread: state.id, memory, home, bytes, stored, accessed: ty })
+        Some(Element { stmt: id, rank: state.rank, memory, home, bytes, stored, accessed: ty })
     }
 
     fn read(&self, element: &Element) -> Const {
@@ -456,9 +495,8 @@ impl<'a> Machine<'a> {
         if memory.space.is_argument() && !self.written.contains(&element.home) {
             return;
         }
-        let by = Witness { thread: element.thread, span: self.kernel.stmt_span(element.stmt) };
-        let bytes = element.bytes.clone();
-        checker.access(&Access { stmt: element.stmt, id: element.home, memory, bytes, effect, by });
+        let Element { stmt, rank, memory, home, .. } = *element;
+        checker.access(&Access { stmt, memory, home, bytes: element.bytes.clone(), effect, rank });
     }
 
     /// The bytes that one lane of an access touches, if any.
@@ -476,8 +514,7 @@ impl<'a> Machine<'a> {
             checker.reach(id, coordinates[0]);
         }
         if let (None, Some(checker)) = (&bytes, &mut self.checker) {
-            let by = Witness { thread: state.id, span: self.kernel.stmt_span(id) };
-            checker.out_of_bounds(id, memory, &coordinates, by);
+            checker.out_of_bounds(id, memory, &coordinates, state.rank);
         }
         bytes.map(|bytes| copy * length + bytes.start..copy * length + bytes.end)
     }

@@ -1,5 +1,7 @@
 //! A kernel flattened to instructions with jumps, so that a thread is just a program counter and its registers.
 
+use rustc_hash::FxHashMap;
+
 use crate::{Kernel, Op, Region, Schedule, Slot, Space, Stmt, StmtId, Type, Value, ValueMap};
 
 pub enum Instruction<'k> {
@@ -12,6 +14,11 @@ pub enum Instruction<'k> {
     Assign(&'k [Value], &'k [Value]),
     /// Waits for the threads that are earlier in the program, to keep lock step.
     Pause,
+    /// The start of a branch or a `for` loop, for whoever watches the run.
+    Enter(StmtId),
+    /// Zeroes the register that counts the iterations of a loop in which threads meet.
+    StartCount(usize),
+    Count(usize),
     Increment(Value),
     Jump(usize),
     JumpUnless(Value, usize),
@@ -25,6 +32,8 @@ pub struct Program<'k> {
     /// The first register of each value. A vector has one for each lane.
     pub register: ValueMap<usize>,
     pub registers: usize,
+    /// For each barrier and wave operation, the registers that count the iterations of the loops around it.
+    pub iterations_around: FxHashMap<StmtId, Vec<usize>>,
 }
 
 impl<'k> Program<'k> {
@@ -36,11 +45,12 @@ impl<'k> Program<'k> {
             first
         });
         let in_lock_step = kernel.memories().any(|(_, memory)| memory.space == Space::Lanes);
-        let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), in_lock_step, code: Vec::new() };
+        let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), in_lock_step, code: Vec::new(), registers, open_counts: Vec::new(), iterations_around: FxHashMap::default() };
         flattener.values(Slot::Entry);
         let prologue = flattener.code.len();
         flattener.stmts(kernel.body());
-        Program { code: flattener.code, prologue, register, registers }
+        let Flattener { code, registers, iterations_around, .. } = flattener;
+        Program { code, prologue, register, registers, iterations_around }
     }
 }
 
@@ -49,6 +59,10 @@ struct Flattener<'k> {
     schedule: Schedule,
     in_lock_step: bool,
     code: Vec<Instruction<'k>>,
+    registers: usize,
+    /// The registers that count the iterations of the loops around this place.
+    open_counts: Vec<usize>,
+    iterations_around: FxHashMap<StmtId, Vec<usize>>,
 }
 
 impl<'k> Flattener<'k> {
@@ -89,6 +103,23 @@ impl<'k> Flattener<'k> {
         self.code.len() - 1
     }
 
+    /// Gives a loop in which threads meet a register to count its iterations in.
+    fn open_count(&mut self, body: &Region) -> Option<usize> {
+        self.kernel.walk(body).find(|(_, stmt)| matches!(stmt, Stmt::Barrier(_) | Stmt::Wave { .. }))?;
+        let count = self.registers;
+        self.registers += 1;
+        self.open_counts.push(count);
+        self.code.push(Instruction::StartCount(count));
+        Some(count)
+    }
+
+    fn close_count(&mut self, count: Option<usize>) {
+        if let Some(count) = count {
+            self.open_counts.pop();
+            self.code.push(Instruction::Count(count));
+        }
+    }
+
     fn stmt(&mut self, id: StmtId) {
         self.values(Slot::Before(id));
         let stmt = &self.kernel[id];
@@ -97,6 +128,7 @@ impl<'k> Flattener<'k> {
         }
         match stmt {
             Stmt::If { condition, then, otherwise, results } => {
+                self.code.push(Instruction::Enter(id));
                 let test = self.reserve();
                 self.region(then, Slot::End(id, 0), results);
                 let skip = self.reserve();
@@ -107,8 +139,11 @@ impl<'k> Flattener<'k> {
             Stmt::For(for_loop) => {
                 self.assign(std::slice::from_ref(&for_loop.index), std::slice::from_ref(&for_loop.start));
                 self.assign(&for_loop.carried, &for_loop.initial);
+                self.code.push(Instruction::Enter(id));
+                let count = self.open_count(&for_loop.body);
                 let test = self.reserve();
                 self.region(&for_loop.body, Slot::End(id, 0), &for_loop.carried);
+                self.close_count(count);
                 self.pause();
                 self.code.extend([Instruction::Increment(for_loop.index), Instruction::Jump(test)]);
                 self.code[test] = Instruction::JumpUnlessLess(for_loop.index, for_loop.end, self.code.len());
@@ -117,9 +152,11 @@ impl<'k> Flattener<'k> {
             Stmt::DoWhile { carried, initial, body, results } => {
                 let (next, again) = body.yields.split_at(carried.len());
                 self.assign(carried, initial);
+                let count = self.open_count(body);
                 let top = self.code.len();
                 self.stmts(body);
                 self.values(Slot::End(id, 0));
+                self.close_count(count);
                 self.pause();
                 // The test comes before the assignment, since the condition may itself be a carried variable.
                 let test = self.reserve();
@@ -132,6 +169,10 @@ impl<'k> Flattener<'k> {
                 self.code.push(Instruction::Effect(id, stmt));
                 self.values(Slot::End(id, 0));
                 self.code.push(Instruction::Commit(id, stmt, body.yields[0]));
+            }
+            Stmt::Barrier(_) | Stmt::Wave { .. } => {
+                self.iterations_around.insert(id, self.open_counts.clone());
+                self.code.push(Instruction::Effect(id, stmt));
             }
             _ => self.code.push(Instruction::Effect(id, stmt)),
         }

@@ -148,8 +148,44 @@ fn the_checker_tells_faults_from_sound_code() {
         ("out[i + 1 when i < 7] = 0", &[]),
         ("if t < 2 { barrier(shared) }", &[DivergentBarrier]),
         ("if b < 1 { barrier(shared) }", &[]),
+        ("for j in range(0, 4) { if j == t { barrier(shared) } }", &[DivergentBarrier]),
+        ("let n = do with j = 0 { if j == t { barrier() }  yield j + 1, j < 4 }", &[DivergentBarrier]),
+        ("for j in range(0, 2) { for l in range(0, i32(j == t % 2)) { barrier() } }", &[DivergentBarrier]),
+        ("for j in range(t, t + 2) { barrier(shared) }", &[]),
+        ("atomic or(s[0], 1 << t)  barrier(shared)  out[i] = atomic s[0]", &[Uninitialised]),
+        ("atomic and(s[0], -2)  barrier(shared)  out[i] = i32((atomic s[0]) == 0)", &[Uninitialised]),
+        ("atomic or(s[0], 1 << t)  barrier(shared)  out[i] = (atomic s[0]) & 15", &[]),
+        ("out[0] = 5  barrier(shared)  let mine = out[0]", &[]),
+        ("if t == 0 { out[0] = 5 }  barrier(device)  let ours = out[0]", &[]),
     ] {
         assert_eq!(faults(body), expected, "{body}");
+    }
+}
+
+/// Every pair of short programs on one element, as two threads and as two blocks.
+#[test]
+fn a_race_is_found_whichever_party_runs_first() {
+    const STEPS: [&str; 6] =
+        ["", "let v = out[0]", "let v = atomic out[0]", "out[0] = 0", "out[0] = 5", "atomic add(out[0], 1)"];
+    let [read, atomic_read, zero, five, add] = [1, 2, 3, 4, 5];
+    let conflicts = [(read, zero), (read, five), (read, add), (atomic_read, zero), (atomic_read, five)];
+    let conflicts = [&conflicts[..], &[(zero, five), (zero, add), (five, add)]].concat();
+    // A read of what the same party has stored counts as that store.
+    let exposed = |[first, second]: [usize; 2]| {
+        let is_covered = [zero, five].contains(&first) && [read, atomic_read].contains(&second);
+        [first, if is_covered { 0 } else { second }]
+    };
+    let programs: Vec<[usize; 2]> = (0..36).map(|number| [number / 6, number % 6]).collect();
+    for parties in ["threads", "blocks"] {
+        for (&ours, &theirs) in programs.iter().flat_map(|ours| programs.iter().map(move |theirs| (ours, theirs))) {
+            let [first, second] = [ours, theirs].map(|program| program.map(|step| STEPS[step]).join(" "));
+            let body = format!("for p in {parties}.x(2) if p == 0 {{ {first} }} else {{ {second} }}");
+            let kernel = parse(&format!("syl 1 kernel k(out: buffer<i32>) {{ {body} }}")).unwrap().remove(0);
+            let findings = interp::check(&kernel, &mut Dispatch::of(&kernel).with_buffer("out", &[0i32])).unwrap();
+            let conflict = |a: usize, b: usize| conflicts.contains(&(a, b)) || conflicts.contains(&(b, a));
+            let races = exposed(ours).iter().any(|&a| exposed(theirs).iter().any(|&b| conflict(a, b)));
+            assert_eq!(!findings.is_empty(), races, "{body}");
+        }
     }
 }
 

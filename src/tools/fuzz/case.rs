@@ -7,7 +7,7 @@ use sylvite_passes::Registry;
 use super::dice::Dice;
 use super::generate::{Profile, generate};
 use super::setup::Setup;
-use crate::tools::validate::invent_inputs;
+use crate::tools::validate::{Effort, invent_inputs};
 
 /// Far more than a generated kernel needs at any stage, and little enough that an endless loop is soon found.
 const MAX_STEPS: u64 = 50_000_000;
@@ -29,7 +29,7 @@ pub struct Case {
 impl Case {
     /// A kernel with the default setup and invented inputs. They are empty if none was found on which it is defined.
     pub fn of(kernel: Kernel) -> Case {
-        let inputs = invent_inputs(&kernel, 1).usable.into_iter().next().unwrap_or_else(|| Dispatch::of(&kernel));
+        let inputs = invent_inputs(&kernel, Effort::Accesses(1)).usable.into_iter().next().unwrap_or_else(|| Dispatch::of(&kernel));
         Case { kernel, inputs, setup: Setup::default() }
     }
 

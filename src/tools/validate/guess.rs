@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use sylvite_ir::interp::{Buffer, Dispatch, Trace};
-use sylvite_ir::{Alignment, Const, Kernel, MemoryId, Param, Scalar, Size, Space, StmtId, UniformId};
+use sylvite_ir::interp::{Buffer, Dispatch, Trace, WaveOrder};
+use sylvite_ir::limits::{MAX_BLOCKS, MAX_THREADS};
+use sylvite_ir::{Alignment, Const, Kernel, MemoryId, Param, Size, Space, StmtId, UniformId};
+
+use super::contents::{Contents, Numbers, pick, whole};
+use super::influence::{Influence, Knob};
 
 /// The most elements that a buffer is given.
 pub const MAX_LENGTH: i32 = 1 << 23;
 
-/// The most that a scalar is given where it may count a loop's iterations.
+/// The most that a scalar is given at random where it may count a loop's iterations.
 pub const MAX_COUNT: i32 = 70;
 
 /// Contents repeat after this many elements: a prime, so that no stride hides a wrong index.
@@ -23,104 +27,157 @@ const HINTS: [(&str, i128); 7] =
 /// Values that suit most integer arguments, with the likeliest twice.
 const SMALL_NUMBERS: [i128; 16] = [0, 0, 1, 1, 2, 3, 4, 7, 16, 19, 33, 64, -1, -2, -5, -64];
 
-/// What buffers are filled with.
-#[derive(Clone, Copy)]
-enum Contents {
-    /// Floats like pixels, and integers that are often small, because kernels use both as indices.
-    Plausible,
-    /// Floats of both signs and many sizes, and integers that are often at the ends of their range.
-    Extreme,
-}
-
 #[derive(Clone)]
-pub struct Guess {
+pub struct Guess<'k> {
+    kernel: &'k Kernel,
+    numbers: Rc<Numbers>,
     blocks: [u32; 3],
     threads: [u32; 3],
+    waves: (u32, WaveOrder),
     scalars: BTreeMap<UniformId, Const>,
-    /// The elements that each buffer repeats.
-    patterns: Rc<BTreeMap<MemoryId, Vec<Const>>>,
+    /// The bytes that each buffer repeats.
+    patterns: Rc<BTreeMap<MemoryId, Vec<u8>>>,
     /// The lengths of the buffers that the kernel does not size.
     lengths: BTreeMap<MemoryId, u32>,
+    /// A buffer, and another that it overlaps exactly.
+    pub alias: Option<(MemoryId, MemoryId)>,
 }
 
-impl Guess {
-    pub fn first(kernel: &Kernel, random: &mut Rng) -> Guess {
+impl<'k> Guess<'k> {
+    pub fn first(kernel: &'k Kernel, random: &mut Rng) -> Guess<'k> {
         let mut guess = Guess {
+            kernel,
+            numbers: Rc::new(Numbers::of(kernel)),
             blocks: [1; 3],
             threads: [4; 3],
+            waves: (32, WaveOrder::Rows),
             scalars: BTreeMap::new(),
-            patterns: patterns(kernel, Contents::Plausible, random),
+            patterns: Rc::default(),
             lengths: BTreeMap::new(),
+            alias: None,
         };
+        guess.fill(Contents::Plausible, random);
         for &param in &kernel.params {
-            if let Param::Uniform(id) = param {
-                let hint = HINTS.iter().find(|(word, _)| kernel[id].name.contains(word));
-                guess.set(kernel, id, hint.map_or(1, |&(_, number)| number), random);
+            let Param::Uniform(id) = param else { continue };
+            let hint = HINTS.iter().find(|(word, _)| kernel[id].name.contains(word));
+            match kernel[id].host {
+                ty if ty.is_float() => _ = guess.scalars.insert(id, Const::float(ty, 0.25 + random.f64())),
+                _ => guess.set(id, hint.map_or(1, |&(_, number)| number)),
             }
         }
         guess
     }
 
-    /// A guess to start the set with this number from: other contents, a second block, and some scalars nudged.
-    pub fn another(&self, kernel: &Kernel, set: usize, random: &mut Rng) -> Guess {
-        let contents = if set % 2 == 1 { Contents::Extreme } else { Contents::Plausible };
-        let mut guess = Guess { patterns: patterns(kernel, contents, random), blocks: [1; 3], ..self.clone() };
+    /// A guess to start the set with this number from: other contents, a second block, and other scalars.
+    pub fn another(&self, set: usize, influence: &Influence, random: &mut Rng) -> Guess<'k> {
+        let contents = Contents::for_set(set);
+        let mut guess = self.refilled(contents, random);
+        guess.blocks = [1; 3];
         guess.blocks[set % 3] = 2;
+        let order = pick([WaveOrder::Rows, WaveOrder::Rows, WaveOrder::Columns, WaveOrder::EvenLanes], random);
+        guess.waves = (4 << random.u32(..6), order);
         for (&id, value) in &self.scalars {
-            match random.u8(..8) {
-                _ if value.ty().is_float() => guess.set(kernel, id, 0, random),
-                0 => guess.redraw(kernel, id, MAX_COUNT, random),
-                1 | 2 => guess.set(kernel, id, value.as_int() + random.i128(-3..=3), random),
+            let drawn = self.numbers.draw(value.ty(), contents, random);
+            match random.u8(..16) {
+                _ if value.ty().is_float() => _ = guess.scalars.insert(id, drawn),
+                0..8 if influence.is_free(id) => guess.set(id, drawn.as_int()),
+                0 if !influence.counts_iterations(Knob::Scalar(id)) => guess.set(id, drawn.as_int()),
+                1 | 2 | 8 => guess.redraw(id, MAX_COUNT, random),
+                3..=6 | 9 => guess.set(id, value.as_int() + random.i128(-3..=3)),
                 _ => {}
             }
         }
         guess
     }
 
-    /// Gives an integer a small value, or one near a constant that the kernel may compare it with.
-    pub fn redraw(&mut self, kernel: &Kernel, id: UniformId, limit: i32, random: &mut Rng) {
-        let mut constants: Vec<Const> = kernel.values().filter_map(|value| kernel.constant(value)).collect();
-        constants.retain(|constant| constant.ty() == kernel[id].ty && constant.as_int().abs() <= limit.into());
-        let number = match random.choice(constants) {
-            Some(constant) if random.bool() => constant.as_int() + random.i128(-1..=1),
-            _ => pick(SMALL_NUMBERS, random),
-        };
-        self.set(kernel, id, number, random);
+    /// The same scalars and launch, with other contents in the buffers.
+    pub fn refilled(&self, contents: Contents, random: &mut Rng) -> Guess<'k> {
+        let mut guess = self.clone();
+        guess.fill(contents, random);
+        guess
     }
 
-    /// Moves an integer far enough to bring the index `lowest` up to zero, if it counts elements or rows.
-    pub fn shift(&mut self, kernel: &Kernel, id: UniformId, lowest: i32, random: &mut Rng) {
-        let elements_per_step = pick([1, 1, 1, 128], random);
-        let distance = i128::from(lowest.unsigned_abs().div_ceil(elements_per_step));
-        let number = self.scalars[&id].as_int() + if random.bool() { distance } else { -distance };
-        self.set(kernel, id, number, random);
+    fn fill(&mut self, contents: Contents, random: &mut Rng) {
+        let mut patterns = BTreeMap::new();
+        for (id, memory) in self.kernel.memories().filter(|(_, memory)| memory.space.is_argument()) {
+            let elements = (0..PERIOD).map(|_| self.numbers.draw(memory.host, contents, random));
+            patterns.insert(id, Buffer::of(elements).bytes);
+        }
+        self.patterns = Rc::new(patterns);
+    }
+
+    /// Gives an integer a small value, or one near a constant that the kernel may compare it with.
+    pub fn redraw(&mut self, id: UniformId, limit: i32, random: &mut Rng) {
+        let number = match self.numbers.constant(random).map(whole) {
+            Some(constant) if constant.abs() <= limit.into() && random.bool() => constant + random.i128(-1..=1),
+            _ => pick(SMALL_NUMBERS, random),
+        };
+        self.set(id, number);
     }
 
     /// Gives an integer a large value, so that what it spaces out no longer overlaps.
-    pub fn spread(&mut self, kernel: &Kernel, id: UniformId, random: &mut Rng) {
-        let number = random.i128(-16..=48) << pick([4, 11, 11], random);
-        self.set(kernel, id, number, random);
+    pub fn spread(&mut self, id: UniformId, random: &mut Rng) {
+        self.set(id, random.i128(-16..=48) << pick([4, 11, 11], random));
     }
 
-    pub fn change_launch(&mut self, kernel: &Kernel, random: &mut Rng) {
+    pub fn change_launch(&mut self, random: &mut Rng) {
         let axis = random.usize(..3);
-        if kernel.grid.threads[axis].fixed().is_none() && random.bool() {
+        if self.kernel.grid.threads[axis].fixed().is_none() && random.bool() {
             self.threads[axis] = random.u32(1..=8);
         } else {
             self.blocks[axis] = random.u32(1..=3);
         }
     }
 
-    /// Sets an argument to the nearest value to `number` that keeps its promise, or to any modest float.
-    fn set(&mut self, kernel: &Kernel, id: UniformId, number: i128, random: &mut Rng) {
-        let Alignment { modulus, remainder } = kernel[id].alignment;
-        let (modulus, remainder) = (i128::from(modulus), i128::from(remainder));
-        let value = match kernel[id].host {
-            ty if ty.is_float() => Const::float(ty, 0.25 + random.f64()),
-            ty if modulus == 0 => Const::int(ty, remainder),
-            ty => Const::int(ty, number + (remainder - number).rem_euclid(modulus)),
+    pub fn setting(&self, knob: Knob) -> f64 {
+        match knob {
+            Knob::Scalar(id) => self.scalars[&id].as_float(),
+            Knob::Blocks(axis) => self.blocks[axis as usize].into(),
+            Knob::Threads(axis) => self.threads[axis as usize].into(),
+        }
+    }
+
+    /// Adds about `amount` to a knob. An integer moves at least that far.
+    pub fn turn(&mut self, knob: Knob, amount: f64) {
+        let steps = (amount.abs().ceil().copysign(amount) as i128).clamp(-1 << 64, 1 << 64);
+        let moved = |count: u32, most: u32| (i128::from(count) + steps).clamp(1, most.max(1).into()) as u32;
+        match knob {
+            Knob::Scalar(id) if self.kernel[id].host.is_float() => {
+                self.scalars.insert(id, Const::float(self.kernel[id].host, self.setting(knob) + amount));
+            }
+            Knob::Scalar(id) => self.set(id, self.scalars[&id].as_int() + steps),
+            Knob::Blocks(axis) => self.blocks[axis as usize] = moved(self.blocks[axis as usize], MAX_BLOCKS),
+            Knob::Threads(axis) => {
+                let counts = self.thread_counts(self.kernel);
+                let others = counts.iter().map(|&count| u64::from(count)).product::<u64>() / u64::from(counts[axis as usize]);
+                let room = u64::from(self.kernel.grid.max_requested_threads().min(MAX_THREADS)) / others.max(1);
+                self.threads[axis as usize] = moved(self.threads[axis as usize], room as u32);
+            }
+        }
+    }
+
+    /// Sets an argument to the nearest value to `number` that keeps its promise.
+    fn set(&mut self, id: UniformId, number: i128) {
+        let Alignment { modulus, remainder } = self.kernel[id].alignment;
+        let (ty, modulus, remainder) = (self.kernel[id].host, i128::from(modulus), i128::from(remainder));
+        let kept = match modulus {
+            _ if ty.is_float() => number,
+            0 => remainder,
+            _ => {
+                let wrapped = Const::int(ty, number).as_int();
+                let above = wrapped + (remainder - wrapped).rem_euclid(modulus);
+                if above > ty.highest() { above - modulus } else { above }
+            }
         };
-        self.scalars.insert(id, value);
+        self.scalars.insert(id, Const::int(ty, kept));
+    }
+
+    fn home_of(&self, memory: MemoryId) -> MemoryId {
+        self.alias.filter(|&(alias, _)| alias == memory).map_or(memory, |(_, home)| home)
+    }
+
+    fn thread_counts(&self, kernel: &Kernel) -> [u32; 3] {
+        [0, 1, 2].map(|axis| kernel.grid.threads[axis].fixed().unwrap_or(self.threads[axis]))
     }
 
     /// Whether a guess chooses the length of what a statement accesses.
@@ -139,55 +196,35 @@ impl Guess {
             let (Some(place), Some(value)) = (kernel[id].place(), kernel[id].accessed()) else { continue };
             // The length of a buffer of mixed types counts bytes.
             let unit = if kernel[place.memory].mixed { kernel.ty(value).scalar.bytes() } else { 1 };
-            let length = self.lengths.entry(place.memory).or_default();
+            let home = self.home_of(place.memory);
+            let length = self.lengths.entry(home).or_default();
             *length = (*length).max((indices.end().unsigned_abs() + 1) * unit);
         }
     }
 
-    pub fn dispatch(&self, kernel: &Kernel, max_steps: u64) -> Dispatch {
+    /// The launch of `kernel`, which may have fewer threads than the one that is guessed at. No buffer whose length is
+    /// a guess gets more than `max_length` elements.
+    pub fn dispatch(&self, kernel: &Kernel, max_steps: u64, max_length: u32) -> Dispatch {
         let mut inputs = Dispatch::of(kernel);
-        for axis in 0..3 {
-            inputs.blocks[axis] = kernel.grid.blocks[axis].fixed().unwrap_or(self.blocks[axis]);
-            inputs.threads[axis] = kernel.grid.threads[axis].fixed().unwrap_or(self.threads[axis]);
-        }
+        inputs.blocks = [0, 1, 2].map(|axis| kernel.grid.blocks[axis].fixed().unwrap_or(self.blocks[axis]));
+        inputs.threads = self.thread_counts(kernel);
+        (inputs.wave_size, inputs.wave_order) = self.waves;
         inputs.max_steps = max_steps;
         inputs.scalars = self.scalars.iter().map(|(&id, &value)| (kernel[id].name.clone(), value)).collect();
+        inputs.aliases.extend(self.alias.map(|(alias, home)| (kernel[alias].name.clone(), kernel[home].name.clone())));
         for (&id, pattern) in self.patterns.iter() {
             let shape = match (kernel[id].space, kernel[id].size) {
                 (Space::Texture(1), _) => vec![4096],
                 (Space::Texture(2), _) => vec![256; 2],
                 (Space::Texture(dimensions), _) => vec![48; dimensions.into()],
                 (_, Size::Fixed(length)) => vec![length.min(MAX_LENGTH.unsigned_abs())],
-                _ => vec![self.lengths.get(&id).copied().unwrap_or(0)],
+                _ => vec![self.lengths.get(&id).map_or(0, |&length| length.min(max_length))],
             };
-            inputs.buffers.insert(kernel[id].name.clone(), Buffer::repeating(pattern, shape));
+            let byte_count = shape.iter().product::<u32>() as usize * kernel[id].host.bytes() as usize;
+            let mut bytes = pattern[..pattern.len().min(byte_count)].repeat(byte_count.div_ceil(pattern.len()));
+            bytes.truncate(byte_count);
+            inputs.buffers.insert(kernel[id].name.clone(), Buffer::from_bytes(bytes, shape));
         }
         inputs
     }
-}
-
-fn patterns(kernel: &Kernel, contents: Contents, random: &mut Rng) -> Rc<BTreeMap<MemoryId, Vec<Const>>> {
-    let mut patterns = BTreeMap::new();
-    for (id, memory) in kernel.memories() {
-        if memory.space.is_argument() {
-            let pattern = (0..PERIOD).map(|_| element(memory.host, contents, random));
-            patterns.insert(id, pattern.collect());
-        }
-    }
-    Rc::new(patterns)
-}
-
-/// One element of a buffer.
-fn element(ty: Scalar, contents: Contents, random: &mut Rng) -> Const {
-    match contents {
-        Contents::Plausible if ty.is_float() => Const::float(ty, random.f64()),
-        Contents::Extreme if ty.is_float() => Const::float(ty, (random.f64() - 0.5) * 2f64.powi(random.i32(-4..12))),
-        Contents::Extreme if random.bool() => Const::int(ty, pick([0, 1, -1, ty.lowest(), ty.highest()], random)),
-        // Any bits, or a byte's worth.
-        _ => Const::from_bits(ty, random.u64(..) >> pick([0, 56], random)),
-    }
-}
-
-fn pick<T: Copy, const N: usize>(choices: [T; N], random: &mut Rng) -> T {
-    choices[random.usize(..N)]
 }

@@ -1,28 +1,43 @@
-//! Which integer arguments steer each access of a kernel.
+//! Which inputs steer each value and access of a kernel.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Kernel, Node, Param, Region, Size, Stmt, StmtId, UniformId, Value, ValueMap};
+use sylvite_ir::{Axis, Kernel, Node, Param, Region, Size, Stmt, StmtId, UniformId, Value, ValueMap};
 
-/// A set of arguments. Past the 128th they share bits, which only makes the search try more of them.
-type Set = u128;
-
-fn bit(id: UniformId) -> Set {
-    1 << (id.into_raw().into_u32() % Set::BITS)
+/// An input that the search can set to a number.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Knob {
+    Scalar(UniformId),
+    Blocks(Axis),
+    Threads(Axis),
 }
 
-/// The arguments on which any of these values depends.
+/// A set of knobs. Past the 122nd, scalars share bits, which only makes the search try more of them.
+type Set = u128;
+
+fn bit(knob: Knob) -> Set {
+    match knob {
+        Knob::Blocks(axis) => 1 << axis as u32,
+        Knob::Threads(axis) => 8 << axis as u32,
+        Knob::Scalar(id) => 64 << (id.into_raw().into_u32() % (Set::BITS - 6)),
+    }
+}
+
+/// The knobs on which any of these values depends.
 fn union(sets: &ValueMap<Set>, values: &[Value]) -> Set {
     values.iter().fold(0, |set, &value| set | sets[value])
 }
 
 pub struct Influence {
-    integers: Vec<UniformId>,
-    /// The arguments that decide how long a loop runs.
+    knobs: Vec<Knob>,
+    values: ValueMap<Set>,
+    /// The knobs that decide how long a loop runs.
     trip_counts: Set,
+    /// Those that decide any index.
+    indices: Set,
     accesses: FxHashMap<StmtId, Dependences>,
 }
 
-/// The arguments on which an access depends.
+/// The knobs on which an access depends.
 struct Dependences {
     /// Through its index, or the size of its array.
     data: Set,
@@ -32,37 +47,30 @@ struct Dependences {
 
 impl Influence {
     pub fn of(kernel: &Kernel) -> Influence {
-        let mut integers = Vec::new();
+        let mut knobs = Vec::new();
         for &param in &kernel.params {
-            if let Param::Uniform(id) = param
-                && !kernel[id].host.is_float()
-            {
-                integers.push(id);
+            if let Param::Uniform(id) = param {
+                knobs.push(Knob::Scalar(id));
             }
         }
-        // A loop's counter has no operands, but depends on where the loop starts.
-        let mut loop_starts: FxHashMap<Value, Value> = FxHashMap::default();
-        for (_, stmt) in kernel.stmts() {
-            if let Stmt::For(for_loop) = stmt {
-                loop_starts.insert(for_loop.index, for_loop.start);
-            }
+        for axis in Axis::ALL {
+            knobs.extend(kernel.grid.blocks[axis as usize].fixed().is_none().then_some(Knob::Blocks(axis)));
+            knobs.extend(kernel.grid.threads[axis as usize].fixed().is_none().then_some(Knob::Threads(axis)));
         }
-        let sets = kernel.derive(|value, sets: &ValueMap<Set>| match (&kernel[value], loop_starts.get(&value)) {
-            (Node::Uniform(id), _) => bit(*id),
-            (_, Some(&start)) => sets[start],
-            (node, None) => union(sets, node.operands()),
-        });
-        let mut influence = Influence { integers, trip_counts: 0, accesses: FxHashMap::default() };
-        influence.survey(kernel, kernel.body(), &sets, 0);
+        let values = dependences(kernel);
+        let mut influence = Influence { knobs, values, trip_counts: 0, indices: 0, accesses: FxHashMap::default() };
+        influence.survey(kernel, kernel.body(), 0);
         influence
     }
 
-    /// Records the loops and accesses of a region, which runs or not according to the arguments in `control`.
-    fn survey(&mut self, kernel: &Kernel, region: &Region, sets: &ValueMap<Set>, control: Set) {
+    /// Records the loops and accesses of a region, which runs or not according to the knobs in `control`.
+    fn survey(&mut self, kernel: &Kernel, region: &Region, control: Set) {
         for &id in &region.stmts {
-            let stmt = &kernel[id];
-            if let Stmt::For(for_loop) = stmt {
-                self.trip_counts |= sets[for_loop.end] & !sets[for_loop.start];
+            let (stmt, sets) = (&kernel[id], &self.values);
+            match stmt {
+                Stmt::For(for_loop) => self.trip_counts |= sets[for_loop.end] ^ sets[for_loop.start],
+                Stmt::DoWhile { body, .. } => self.trip_counts |= union(sets, &body.yields[body.yields.len() - 1..]),
+                _ => {}
             }
             if let Some(place) = stmt.place() {
                 let mut data = union(sets, &place.coordinates);
@@ -70,31 +78,71 @@ impl Influence {
                     data |= sets[size];
                 }
                 let control = control | union(sets, place.predicate.as_slice());
+                self.indices |= data;
                 self.accesses.insert(id, Dependences { data, control });
             }
+            let inner_control = control | union(sets, &stmt.operands());
             for inner in stmt.regions().iter() {
-                self.survey(kernel, inner, sets, control | union(sets, &stmt.operands()));
+                self.survey(kernel, inner, inner_control);
             }
         }
     }
 
-    pub fn counts_iterations(&self, id: UniformId) -> bool {
-        self.trip_counts & bit(id) != 0
+    pub fn counts_iterations(&self, knob: Knob) -> bool {
+        self.trip_counts & bit(knob) != 0
     }
 
-    pub fn on_index(&self, stmt: StmtId) -> Vec<UniformId> {
+    /// Whether any value of this scalar is as likely as another to leave the kernel defined, and quick.
+    pub fn is_free(&self, id: UniformId) -> bool {
+        (self.trip_counts | self.indices) & bit(Knob::Scalar(id)) == 0
+    }
+
+    pub fn on_values(&self, values: &[Value]) -> Vec<Knob> {
+        self.members(union(&self.values, values))
+    }
+
+    pub fn on_index(&self, stmt: StmtId) -> Vec<Knob> {
         self.members(self.accesses.get(&stmt).map_or(Set::MAX, |access| access.data))
     }
 
-    pub fn on_reaching(&self, stmt: StmtId) -> Vec<UniformId> {
+    pub fn on_reaching(&self, stmt: StmtId) -> Vec<Knob> {
         self.members(self.accesses.get(&stmt).map_or(Set::MAX, |access| access.control))
     }
 
-    pub fn on_anything(&self) -> Vec<UniformId> {
-        self.integers.clone()
+    pub fn on_anything(&self) -> Vec<Knob> {
+        self.knobs.clone()
     }
 
-    fn members(&self, set: Set) -> Vec<UniformId> {
-        self.integers.iter().copied().filter(|&id| set & bit(id) != 0).collect()
+    fn members(&self, set: Set) -> Vec<Knob> {
+        self.knobs.iter().copied().filter(|&knob| set & bit(knob) != 0).collect()
     }
+}
+
+/// The knobs that each value depends on, other than through memory.
+fn dependences(kernel: &Kernel) -> ValueMap<Set> {
+    /// A variable may depend on a later value, and each round follows one more such link.
+    const ROUNDS: usize = 3;
+    let mut sources: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+    for (_, stmt) in kernel.stmts() {
+        if let Stmt::For(for_loop) = stmt {
+            sources.insert(for_loop.index, vec![for_loop.start]);
+        }
+        let carried = stmt.parameters().into_iter().skip(usize::from(matches!(stmt, Stmt::For(_))));
+        for (position, variable) in carried.enumerate().chain(stmt.results().iter().copied().enumerate()) {
+            if !stmt.regions().is_empty() {
+                let yielded = stmt.regions().into_iter().map(|region| region.yields[position]);
+                sources.insert(variable, yielded.chain(stmt.operands()).collect());
+            }
+        }
+    }
+    let mut sets = kernel.value_map(0);
+    for value in (0..ROUNDS).flat_map(|_| kernel.values()) {
+        sets[value] = match &kernel[value] {
+            Node::Uniform(id) => bit(Knob::Scalar(*id)),
+            Node::BlockId(axis) => bit(Knob::Blocks(*axis)),
+            Node::ThreadId(axis) | Node::ThreadCount(axis) => bit(Knob::Threads(*axis)),
+            node => union(&sets, sources.get(&value).map_or(node.operands(), Vec::as_slice)),
+        };
+    }
+    sets
 }

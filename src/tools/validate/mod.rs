@@ -2,7 +2,7 @@
 //!
 //! A [`Validator`] works in three steps:
 //!
-//! 1. It searches for inputs on which the kernel is defined, and which together reach every access.
+//! 1. It searches for inputs on which the kernel is defined, and which together exercise all of it.
 //! 2. It interprets the kernel on each set, and keeps the buffers that result as the reference.
 //! 3. It interprets any other kernel on the same sets. That must be defined too, and leave the same bits.
 //!
@@ -23,6 +23,9 @@
 //! ```
 
 mod approximation;
+mod climb;
+mod contents;
+mod goals;
 mod guess;
 mod influence;
 mod reference;
@@ -30,42 +33,54 @@ mod search;
 
 use sylvite_ir::interp::Dispatch;
 use sylvite_ir::{Error, Kernel, Param, Result};
-use sylvite_passes::Step;
+use sylvite_passes::{Options, Step};
 
 pub(crate) use approximation::Formula;
 pub(crate) use reference::{Deviation, Reference};
-pub(crate) use search::invent_inputs;
-
-/// How many sets of inputs a kernel is compared on, if that many can be found.
-const INPUT_SETS: usize = 4;
+pub(crate) use search::{Coverage, Effort, invent_inputs};
 
 /// Holds other kernels to the behaviour of one.
 pub struct Validator {
     references: Vec<Reference>,
+    coverage: Coverage,
     caveat: Option<Error>,
 }
 
 impl Validator {
     /// Invents inputs on which the kernel is defined, the same every time, and records what it makes of them.
     pub fn new(kernel: &Kernel) -> Validator {
-        Validator::with_input_sets(kernel, INPUT_SETS)
+        Validator::with_effort(kernel, Effort::Everything { may_alias: false })
     }
 
-    /// Like [`new`](Validator::new), with about `count` sets of inputs.
+    /// Like [`new`](Validator::new), and with buffers that overlap if the options allow for that.
+    pub fn for_options(kernel: &Kernel, options: &Options) -> Validator {
+        Validator::with_effort(kernel, Effort::Everything { may_alias: options.may_alias })
+    }
+
+    /// Like [`new`](Validator::new), but quicker: with about `count` sets of inputs, which reach every access.
     pub fn with_input_sets(kernel: &Kernel, count: usize) -> Validator {
-        let invented = invent_inputs(kernel, count);
+        Validator::with_effort(kernel, Effort::Accesses(count))
+    }
+
+    pub(crate) fn with_effort(kernel: &Kernel, effort: Effort) -> Validator {
+        let invented = invent_inputs(kernel, effort);
         let references = invented.usable.into_iter().filter_map(|inputs| Reference::new(kernel, inputs).ok());
-        Validator { references: references.collect(), caveat: invented.shortfall }
+        Validator { references: references.collect(), coverage: invented.coverage, caveat: invented.shortfall }
     }
 
     /// A validator for these inputs alone. Fails if the kernel is undefined on them.
     pub fn on(kernel: &Kernel, inputs: Dispatch) -> Result<Validator> {
-        Ok(Validator { references: vec![Reference::new(kernel, inputs)?], caveat: None })
+        let coverage = Coverage { input_sets: 1, ..Coverage::default() };
+        Ok(Validator { references: vec![Reference::new(kernel, inputs)?], coverage, caveat: None })
     }
 
     /// How many sets of inputs were found. With none, only the verifier runs.
     pub fn input_sets(&self) -> usize {
         self.references.len()
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage {
+        self.coverage
     }
 
     /// What the inputs leave untested, if they do not exercise the whole kernel.
@@ -112,7 +127,10 @@ impl Validator {
 fn describe(kernel: &Kernel, inputs: &Dispatch) -> String {
     const ELEMENTS_SHOWN: usize = 8;
     let mut text = format!("the inputs were {:?} blocks of {:?} threads, and", inputs.blocks, inputs.threads);
-    for &param in &kernel.params {
+    for (alias, home) in &inputs.aliases {
+        text += &format!("\n    {alias} is the same buffer as {home}");
+    }
+    for &param in kernel.params.iter().filter(|&&param| !inputs.aliases.contains_key(kernel.param_name(param))) {
         let name = kernel.param_name(param);
         match param {
             Param::Uniform(_) => {

@@ -1,100 +1,254 @@
-//! Searching for inputs on which a kernel that came without any is defined.
+//! Inventing inputs on which a kernel that came without any is defined, and which together exercise all of it.
 //!
-//! Halide's kernels trust their scalars to describe their buffers, and most scalars have names such as `t57` that say
-//! nothing. So the search is a hill climb:
+//! Each stage adds sets of inputs, and has a budget of its own:
 //!
-//! 1. Start from a plausible [`Guess`], and interpret the kernel on it.
-//! 2. Give the run a penalty for each access that goes wrong, and a large one if it reaches no new access.
-//! 3. Change one scalar that has an [`Influence`] on an access which goes wrong, or on the branches around one which
-//!    nothing has reached yet. Keep the change unless the penalty grows.
-//! 4. At a penalty of zero the inputs are usable. Begin the next set from them.
-//!
-//! For `out[x - t3] = 1`, the first guess has `t3 = 1`, and thread 0 stores at -1. Only `t3` influences that index, so it
-//! is changed until it is zero or less.
+//! 1. Start from a plausible [`Guess`], and find sets until every access has run.
+//! 2. Vary those at random: other contents, other scalars, a second block.
+//! 3. Steer towards each of the kernel's [`Goals`] that no set has met.
+//! 4. If buffers may overlap, make each pair of them do so.
 //!
 //! Buffers are cut to the last element that the kernel touches, so that a pass which reads further is caught.
 
-use fastrand::Rng;
-use rustc_hash::FxHashSet;
-use sylvite_ir::interp::{self, Dispatch, Fault, Finding, Trace};
-use sylvite_ir::{Error, Extent, Kernel, Result, StmtId};
+use sylvite_ir::interp::Dispatch;
+use sylvite_ir::{Error, Kernel, MemoryId, Size, Space, Stmt};
 
-use super::guess::{Guess, MAX_COUNT, MAX_LENGTH};
-use super::influence::Influence;
+use super::climb::{Climber, STEPS_TO_TRY, Threads, Trial};
+use super::contents::Contents;
+use super::goals::{Aim, Goals, Run};
+use super::guess::{Guess, MAX_COUNT};
 
-/// Guesses without progress that end a climb.
+/// Guesses without progress that end a climb to a new access, and any other.
 const PATIENCE: usize = 300;
-/// Climbs that may fail before the search stops looking for new accesses. As many more make it give up.
-const FAILURES: usize = 3;
-/// Sets of inputs that may be added only to reach more of the kernel.
-const EXTRA_SETS: usize = 12;
-/// Steps for one guess, and for all the guesses at a kernel.
-const STEPS_TO_TRY: u64 = 16_000_000;
-const STEPS_TO_SEARCH: u64 = 32_000_000;
+const SHORT_PATIENCE: usize = 24;
+/// Climbs that may fail before the search stops looking for new accesses.
+const FAILURES: usize = 4;
+/// The most sets that each stage adds.
+const SETS_FOR_ACCESSES: usize = 24;
+const RANDOM_SETS: usize = 28;
+const SETS_FOR_GOALS: usize = 64;
+const OVERLAPPING_PAIRS: usize = 12;
+/// Steps for all the guesses of the first stage, and of each other.
+const STEPS_TO_REACH: u64 = 48_000_000;
+const STEPS_FOR_A_STAGE: u64 = 12_000_000;
+/// A run of up to this many steps is quick enough to steer with.
+const QUICK_RUN: u64 = 8_000;
 /// Lowering makes a kernel take more steps, though never this many times more.
 const LOWERING_ALLOWANCE: u64 = 256;
 
-/// The penalty of a guess that reaches nothing new. It outweighs any faults, or the search would settle for doing nothing.
-const NOTHING_NEW: u64 = 1 << 32;
+/// How hard to search.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// Reach every access, with at least this many sets if they can be found.
+    Accesses(usize),
+    Everything {
+        may_alias: bool,
+    },
+}
 
 /// What the search found.
 pub struct Invented {
     /// Launches on which the kernel is defined.
     pub usable: Vec<Dispatch>,
-    /// What they leave untested.
+    pub coverage: Coverage,
+    /// The accesses that they leave untested.
     pub shortfall: Option<Error>,
 }
 
-/// About `count` sets of inputs, or more if it takes more to reach every access. They are the same every time.
-pub fn invent_inputs(kernel: &Kernel, count: usize) -> Invented {
-    let mut search = Search {
-        kernel,
-        influence: Influence::of(kernel),
-        random: Rng::with_seed(0),
-        unreached: accesses(kernel).collect(),
-        wants_new_access: true,
-        steps: 0,
-    };
-    // One thread shows most mistakes, in a fraction of the time.
-    let mut probe = kernel.clone();
-    for thread_loop in &mut probe.grid.threads {
-        thread_loop.extent = Extent::Fixed(1);
-    }
-
-    let mut start = Guess::first(kernel, &mut search.random);
-    let mut usable = Vec::new();
-    let mut first_problem = None;
-    let mut failures = 0;
-    while failures < 2 * FAILURES && usable.len() < count + EXTRA_SETS {
-        search.wants_new_access = !search.unreached.is_empty() && failures < FAILURES;
-        let has_enough = !search.wants_new_access && usable.len() >= count;
-        let climbs = usable.len() + failures;
-        if has_enough || (search.is_spent() && climbs > 1) {
-            break;
-        }
-        let guess =
-            if usable.is_empty() { start.clone() } else { start.another(kernel, usable.len(), &mut search.random) };
-        let good_for_one_thread = search.climb(&probe, guess).guess;
-        let trial = search.climb(kernel, good_for_one_thread);
-        if trial.penalty > 0 {
-            failures += 1;
-            first_problem = first_problem.or(trial.problem);
-            continue;
-        }
-        search.unreached.retain(|id| !trial.reached.contains(id));
-        usable.push(trial.guess.dispatch(kernel, STEPS_TO_TRY * LOWERING_ALLOWANCE));
-        start = trial.guess;
-    }
-    let shortfall = match first_problem {
-        Some(problem) if usable.is_empty() => Some(nothing_usable(kernel, problem)),
-        _ => search.unreached_accesses(),
-    };
-    Invented { usable, shortfall }
+/// How much of a kernel some sets of inputs exercise.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Coverage {
+    pub input_sets: usize,
+    pub accesses: usize,
+    pub accesses_run: usize,
+    pub branch_arms: usize,
+    pub branch_arms_taken: usize,
 }
 
-/// The statements that touch memory, in order.
-fn accesses(kernel: &Kernel) -> impl Iterator<Item = StmtId> {
-    kernel.stmts().filter(|(_, stmt)| stmt.place().is_some()).map(|(id, _)| id)
+/// They are the same every time.
+pub fn invent_inputs(kernel: &Kernel, effort: Effort) -> Invented {
+    let goals = Goals::of(kernel);
+    let mut search = Search {
+        kernel,
+        climber: Climber::new(kernel),
+        unreached: goals.accesses(),
+        undecided: goals.decisions(),
+        goals,
+        usable: Vec::new(),
+        first_problem: None,
+    };
+    search.reach_accesses();
+    if !search.usable.is_empty() {
+        search.limit_runs();
+        match effort {
+            Effort::Accesses(count) => search.vary_at_random(count),
+            Effort::Everything { may_alias } => {
+                search.vary_at_random(search.usable.len() + RANDOM_SETS);
+                search.meet_goals();
+                if may_alias {
+                    search.overlap_buffers();
+                }
+            }
+        }
+    }
+    search.finish()
+}
+
+/// A guess on which the kernel is defined.
+struct Usable<'k> {
+    guess: Guess<'k>,
+    run: Run,
+}
+
+struct Search<'k> {
+    kernel: &'k Kernel,
+    climber: Climber<'k>,
+    goals: Goals<'k>,
+    /// The goals that no usable guess meets yet.
+    unreached: Vec<Aim>,
+    undecided: Vec<Aim>,
+    usable: Vec<Usable<'k>>,
+    first_problem: Option<Error>,
+}
+
+impl<'k> Search<'k> {
+    fn reach_accesses(&mut self) {
+        self.climber.steps_left = STEPS_TO_REACH;
+        let first = Guess::first(self.kernel, &mut self.climber.random);
+        let mut failures = 0;
+        while failures < FAILURES && self.usable.len() < SETS_FOR_ACCESSES && self.climber.steps_left > 0 {
+            let mut guess = match self.usable.last() {
+                Some(_) if self.unreached.is_empty() => return,
+                Some(last) if failures % 2 == 0 => last.guess.clone(),
+                Some(_) => self.varied(self.usable.len() + failures),
+                None => first.clone(),
+            };
+            // The first guess is tried as it is, since it often reaches most accesses.
+            let is_first_try = self.usable.is_empty() && failures == 0;
+            if let Some(&access) = self.climber.random.choice(&self.unreached).filter(|_| !is_first_try) {
+                let way = self.goals.way_to(access, &mut self.climber.random);
+                let steered = self.climber.steer(guess.clone(), &way, Threads::One);
+                guess = steered.or_else(|| self.climber.steer(guess.clone(), &way, Threads::All)).unwrap_or(guess);
+            }
+            let trial = self.climber.mend(guess, &self.unreached, PATIENCE);
+            failures += usize::from(!self.keep(trial));
+        }
+        if self.usable.is_empty() {
+            // Inputs on which the kernel does nothing at least show that a pass adds nothing.
+            self.climber.steps_left = STEPS_FOR_A_STAGE;
+            let trial = self.climber.mend(first, &[], PATIENCE);
+            self.keep(trial);
+        }
+    }
+
+    /// Keeps later runs to a multiple of the first ones, or to a moment if those are very short.
+    fn limit_runs(&mut self) {
+        const A_MOMENT: u64 = 3_000_000;
+        let usual = self.usable.iter().map(|usable| usable.run.trace.steps).max().unwrap_or(1).max(1);
+        self.climber.step_limit = (usual * 32).clamp(A_MOMENT, STEPS_TO_TRY);
+        self.climber.max_count = ((A_MOMENT / usual) as f64).max(MAX_COUNT.into());
+    }
+
+    fn vary_at_random(&mut self, count: usize) {
+        const FEWEST_TRIES: usize = 4;
+        self.climber.steps_left = STEPS_FOR_A_STAGE;
+        for number in 1..3 * count {
+            if self.usable.len() >= count || (self.climber.steps_left == 0 && number > FEWEST_TRIES) {
+                return;
+            }
+            let guess = self.varied(number);
+            let trial = self.climber.mend(guess, &self.goals.accesses(), SHORT_PATIENCE);
+            self.keep(trial);
+        }
+    }
+
+    /// A random relation of one of the guesses that reach most.
+    fn varied(&mut self, number: usize) -> Guess<'k> {
+        let random = &mut self.climber.random;
+        let [a, b] = [(); 2].map(|()| &self.usable[random.usize(..self.usable.len())]);
+        let parent = if a.run.trace.reached.len() >= b.run.trace.reached.len() { a } else { b };
+        parent.guess.another(number, &self.climber.influence, random)
+    }
+
+    fn meet_goals(&mut self) {
+        self.climber.steps_left = 2 * STEPS_FOR_A_STAGE;
+        let most_sets = self.usable.len() + SETS_FOR_GOALS;
+        for round in 0..3 {
+            let mut goals = self.undecided.clone();
+            self.climber.random.shuffle(&mut goals);
+            for goal in goals {
+                if self.usable.len() >= most_sets || self.climber.steps_left == 0 {
+                    return;
+                }
+                self.meet(goal, round);
+            }
+        }
+    }
+
+    /// Adds a set that meets a goal, starting from one that at least comes to its place.
+    fn meet(&mut self, goal: Aim, round: usize) -> Option<()> {
+        let is_met = self.usable.iter().any(|usable| goal.is_met(&usable.run));
+        if is_met || goal.knobs(self.kernel, &self.climber.influence).is_empty() {
+            return None;
+        }
+        let random = &mut self.climber.random;
+        let near: Vec<&Usable> = self.usable.iter().filter(|usable| goal.miss(&usable.run).is_some()).collect();
+        let start = random.choice(near)?;
+        let way = self.goals.way_to(goal, random);
+        let threads = if round == 2 || start.run.trace.steps <= QUICK_RUN { Threads::All } else { Threads::One };
+        // Special numbers would hide much of what the new set computes.
+        let contents = if random.bool() { Contents::Plausible } else { Contents::Extreme };
+        let guess = if round == 0 { start.guess.refilled(contents, random) } else { start.guess.clone() };
+        let steered = self.climber.steer(guess, &way, threads)?;
+        let trial = self.climber.mend(steered, &[goal], SHORT_PATIENCE);
+        self.keep(trial).then_some(())
+    }
+
+    fn overlap_buffers(&mut self) {
+        const TRIES: usize = 4;
+        let starts: Vec<Guess> = self.usable.iter().take(TRIES).map(|usable| usable.guess.clone()).collect();
+        for pair in overlapping_pairs(self.kernel).into_iter().take(OVERLAPPING_PAIRS) {
+            self.climber.steps_left = STEPS_FOR_A_STAGE / 4;
+            for mut guess in starts.iter().cloned() {
+                guess.alias = Some(pair);
+                let trial = self.climber.mend(guess, &self.goals.accesses(), SHORT_PATIENCE);
+                self.keep(trial);
+            }
+        }
+    }
+
+    /// Says whether the trial's inputs are usable.
+    fn keep(&mut self, trial: Trial<'k>) -> bool {
+        self.first_problem = self.first_problem.take().or(trial.problem());
+        let Trial { guess, penalty: 0, run: Ok(run) } = trial else { return false };
+        self.unreached.retain(|access| !access.is_met(&run));
+        self.undecided.retain(|decision| !decision.is_met(&run));
+        self.usable.push(Usable { guess, run });
+        true
+    }
+
+    fn finish(self) -> Invented {
+        let kernel = self.kernel;
+        let accesses = self.goals.accesses().len();
+        let branch_arms = 2 * kernel.stmts().filter(|(_, stmt)| matches!(stmt, Stmt::If { .. })).count();
+        let coverage = Coverage {
+            input_sets: self.usable.len(),
+            accesses,
+            accesses_run: accesses - self.unreached.len(),
+            branch_arms,
+            branch_arms_taken: branch_arms - self.undecided.iter().filter(|aim| aim.is_an_arm(kernel)).count(),
+        };
+        let shortfall = match (self.first_problem, self.unreached.first().and_then(Aim::access)) {
+            (Some(problem), _) if self.usable.is_empty() => Some(nothing_usable(kernel, problem)),
+            (_, Some(first)) => {
+                let (count, name) = (self.unreached.len(), &kernel.name);
+                let message = format!("found no inputs that reach {count} of the {accesses} accesses in kernel `{name}`");
+                Some(Error::new(message).at(kernel.stmt_span(first)).with_help("this is the first of them"))
+            }
+            (_, None) => None,
+        };
+        let dispatch = |usable: &Usable| usable.guess.dispatch(kernel, STEPS_TO_TRY * LOWERING_ALLOWANCE, u32::MAX);
+        Invented { usable: self.usable.iter().map(dispatch).collect(), coverage, shortfall }
+    }
 }
 
 fn nothing_usable(kernel: &Kernel, problem: Error) -> Error {
@@ -102,173 +256,19 @@ fn nothing_usable(kernel: &Kernel, problem: Error) -> Error {
     Error::new(message).at(problem.span).with_help(format!("the best guess ended in: {}", problem.message))
 }
 
-/// A statement that goes wrong.
-#[derive(Clone, Copy)]
-struct FaultyAccess {
-    stmt: StmtId,
-    lowest_index: i32,
-}
-
-impl FaultyAccess {
-    /// A negative index that comes nearer to zero is progress.
-    fn penalty(&self) -> u64 {
-        let distance_below_zero = self.lowest_index.min(0).unsigned_abs();
-        32 + u64::from(distance_below_zero.checked_ilog2().unwrap_or(0))
-    }
-}
-
-/// A guess, and how the kernel ran on it.
-struct Trial {
-    guess: Guess,
-    /// Zero for usable inputs.
-    penalty: u64,
-    /// The first thing that makes them unusable.
-    problem: Option<Error>,
-    faults: Vec<FaultyAccess>,
-    reached: Vec<StmtId>,
-}
-
-struct Search<'k> {
-    kernel: &'k Kernel,
-    influence: Influence,
-    random: Rng,
-    unreached: FxHashSet<StmtId>,
-    /// Whether a guess has to reach one of them.
-    wants_new_access: bool,
-    steps: u64,
-}
-
-impl Search<'_> {
-    fn is_spent(&self) -> bool {
-        self.steps > STEPS_TO_SEARCH
-    }
-
-    /// Keeps each change that leaves things no worse.
-    fn climb(&mut self, kernel: &Kernel, start: Guess) -> Trial {
-        let mut best = self.try_out(kernel, start);
-        let mut patience = PATIENCE;
-        while best.penalty > 0 && patience > 0 && !self.is_spent() {
-            let guess = self.vary(&best);
-            let trial = self.try_out(kernel, guess);
-            patience = if trial.penalty < best.penalty { PATIENCE } else { patience - 1 };
-            if trial.penalty <= best.penalty {
-                best = trial;
+/// Each buffer with each written one of its type. The one whose length is fixed, or longer, has the bytes.
+fn overlapping_pairs(kernel: &Kernel) -> Vec<(MemoryId, MemoryId)> {
+    let written = kernel.written_memories();
+    let buffers: Vec<_> = kernel.memories().filter(|(_, memory)| memory.space == Space::Buffer).collect();
+    let fixed_length = |size: Size| if let Size::Fixed(length) = size { Some(length) } else { None };
+    let mut pairs = Vec::new();
+    for (position, &(id, memory)) in buffers.iter().enumerate() {
+        for &(other_id, other) in &buffers[..position] {
+            if memory.host == other.host && (written.contains(&id) || written.contains(&other_id)) {
+                let is_home = fixed_length(memory.size) > fixed_length(other.size);
+                pairs.push(if is_home { (other_id, id) } else { (id, other_id) });
             }
         }
-        best
     }
-
-    /// A guess that differs from a trial's in one scalar, or in the launch.
-    fn vary(&mut self, from: &Trial) -> Guess {
-        let (kernel, random) = (self.kernel, &mut self.random);
-        let unreached: Vec<StmtId> = accesses(kernel).filter(|id| self.unreached.contains(id)).collect();
-        let some_unreached = unreached.get(random.usize(..unreached.len().max(1))).copied();
-        let some_fault = random.choice(&from.faults).copied();
-
-        // Reaching something new comes before mending what goes wrong.
-        let to_reach = some_unreached.filter(|_| from.penalty >= NOTHING_NEW);
-        let to_mend = some_fault.filter(|_| to_reach.is_none());
-        let candidates = match (to_reach, to_mend) {
-            (Some(stmt), _) => self.influence.on_reaching(stmt),
-            // Now and then, try to avoid the access altogether.
-            (_, Some(fault)) if random.u8(..8) == 0 => self.influence.on_reaching(fault.stmt),
-            (_, Some(fault)) => self.influence.on_index(fault.stmt),
-            (None, None) => self.influence.on_anything(),
-        };
-
-        let mut guess = from.guess.clone();
-        // One time in ten, the launch changes even though a scalar could.
-        let Some(scalar) = random.choice(candidates).filter(|_| random.u8(..10) != 0) else {
-            guess.change_launch(kernel, random);
-            return guess;
-        };
-        match to_mend {
-            _ if self.influence.counts_iterations(scalar) => guess.redraw(kernel, scalar, MAX_COUNT, random),
-            Some(fault) if fault.lowest_index < 0 && random.bool() => {
-                guess.shift(kernel, scalar, fault.lowest_index, random)
-            }
-            Some(_) if random.bool() => guess.spread(kernel, scalar, random),
-            _ => guess.redraw(kernel, scalar, MAX_LENGTH, random),
-        }
-        guess
-    }
-
-    /// Runs a guess, and again if its buffers turn out too short.
-    fn try_out(&mut self, kernel: &Kernel, mut guess: Guess) -> Trial {
-        let is_probe = !std::ptr::eq(kernel, self.kernel);
-        let mut reruns_left = 2;
-        loop {
-            let mut trace = match self.interpret(kernel, &guess) {
-                Ok(trace) => trace,
-                Err(error) => {
-                    return Trial { guess, penalty: u64::MAX, problem: Some(error), faults: vec![], reached: vec![] };
-                }
-            };
-            let findings = std::mem::take(&mut trace.findings);
-            let (overruns, mut others): (Vec<_>, Vec<_>) =
-                findings.into_iter().partition(|finding| needs_longer_buffer(kernel, finding, &trace));
-            if is_probe {
-                // Without the other threads, only an index can be judged.
-                others.retain(|finding| finding.fault == Fault::OutOfBounds);
-                trace.findings = others;
-                return self.score(guess, &trace);
-            }
-            guess.fit(kernel, &trace);
-            if overruns.is_empty() || reruns_left == 0 {
-                trace.findings = [others, overruns].concat();
-                return self.score(guess, &trace);
-            }
-            reruns_left -= 1;
-        }
-    }
-
-    /// Runs the kernel, and counts that against the search's budget.
-    fn interpret(&mut self, kernel: &Kernel, guess: &Guess) -> Result<Trace> {
-        const BYTES_FILLED_PER_STEP: u64 = 64;
-        let mut inputs = guess.dispatch(kernel, STEPS_TO_TRY);
-        self.steps += kernel.values().len() as u64;
-        for buffer in inputs.buffers.values() {
-            self.steps += buffer.bytes.len() as u64 / BYTES_FILLED_PER_STEP;
-        }
-        let outcome = interp::trace(kernel, &mut inputs);
-        self.steps += outcome.as_ref().map_or(STEPS_TO_TRY / 2, |trace| trace.steps);
-        outcome
-    }
-
-    fn score(&self, guess: Guess, trace: &Trace) -> Trial {
-        let mut faults = Vec::new();
-        for finding in &trace.findings {
-            let lowest_index = trace.reached.get(&finding.stmt).map_or(0, |indices| *indices.start());
-            faults.push(FaultyAccess { stmt: finding.stmt, lowest_index });
-        }
-        let mut penalty = faults.iter().map(FaultyAccess::penalty).sum();
-        let reached: Vec<StmtId> = trace.reached.keys().copied().collect();
-        if self.wants_new_access && !reached.iter().any(|id| self.unreached.contains(id)) {
-            penalty += NOTHING_NEW;
-        }
-        let problem = trace.findings.first().map(|first| Error::new(&first.message).at(first.at.span));
-        Trial { guess, penalty, problem, faults, reached }
-    }
-
-    /// A warning about the accesses that no usable inputs reach, if there are any.
-    fn unreached_accesses(&self) -> Option<Error> {
-        let kernel = self.kernel;
-        let first = accesses(kernel).find(|id| self.unreached.contains(id))?;
-        let message = format!(
-            "found no inputs that reach {} of the {} accesses in kernel `{}`",
-            self.unreached.len(),
-            accesses(kernel).count(),
-            kernel.name
-        );
-        Some(Error::new(message).at(kernel.stmt_span(first)).with_help("this is the first of them"))
-    }
-}
-
-/// Whether a finding says only that the guess has made a buffer too short.
-fn needs_longer_buffer(kernel: &Kernel, finding: &Finding, trace: &Trace) -> bool {
-    if finding.fault != Fault::OutOfBounds || !Guess::sizes(kernel, finding.stmt) {
-        return false;
-    }
-    let indices = &trace.reached[&finding.stmt];
-    *indices.start() >= 0 && *indices.end() < MAX_LENGTH
+    pairs
 }
