@@ -1,4 +1,4 @@
-//! `sylvite prove` and `sylvite equiv`. The whole proof is `sylvite prove` itself; these check that it can fail.
+//! `sylvite prove`. The whole proof is `sylvite prove` itself; these check that it can fail.
 
 mod support;
 
@@ -8,15 +8,6 @@ fn prove(rules: &str, options: &[&str]) -> Outcome {
     let folder = Folder::new();
     folder.write("mine.rules", format!("rules 1 {rules}"));
     folder.run(&[&["prove", "mine.rules"], options].concat())
-}
-
-fn equiv(a: &str, b: &str, options: &[&str]) -> Outcome {
-    let folder = Folder::new();
-    for (name, body) in [("a.syl", a), ("b.syl", b)] {
-        let arguments = "src: buffer<u8>, out: buffer<i32>, n: i32";
-        folder.write(name, format!("syl 1 kernel k({arguments}) {{ for x in threads.x(4) {body} }}"));
-    }
-    folder.run(&[&["equiv", "a.syl", "b.syl"], options].concat())
 }
 
 #[track_caller]
@@ -67,6 +58,9 @@ fn giving_up_is_not_a_proof() {
 #[test]
 #[ignore = "needs Z3"]
 fn one_pass_is_proved_alone() {
+    let folder = Folder::new();
+    expect(folder.run(&["prove", "--only=library-functions", "--require-proof", "--verdicts=v.json"]), 1, ", 0 false");
+    assert!(folder.read("v.json").contains(r#""verdict": "tested""#));
     expect(Folder::new().run(&["prove", "--only", "bools"]), 0, ", 0 unproved, 0 false");
 }
 
@@ -91,37 +85,4 @@ fn a_solver_that_misbehaves_proves_nothing() {
     expect(with("true"), 1, "ended without an answer");
     expect(with("sh -c 'echo \"(error oops)\"; echo unsat; exec sleep 9'"), 1, "answered `(error oops)`");
     expect(with("yes unknown"), 1, "unproved: rule r, T=u8: tested at every input");
-}
-
-#[test]
-#[ignore = "needs Z3"]
-fn straight_line_kernels_are_compared_by_proof() {
-    let branching = "let v = i32(src[x])  if v < n { out[x] = v } else { out[x] = n }";
-    expect(equiv(branching, "out[x] = 0  out[x] = min(i32(src[x]), n)", &[]), 0, "equivalent: proved");
-    expect(equiv("out[x] = n / 8", "out[x] = n >> 3", &[]), 0, "equivalent: proved");
-    expect(
-        equiv("out[x] = n", "out[x] = select(n == 98765, select(x == 0, 0, n), n)", &[]),
-        1,
-        "n = 98765: out[0] after A is 98765",
-    );
-
-    // The same unless the indices meet.
-    let stores = |last: &str| format!("if x == 0 {{ let v = out[98765]  out[n & 0xfffff] = 1  out[0] = {last} }}");
-    expect(equiv(&stores("v"), &stores("out[98765]"), &[]), 1, "different");
-}
-
-#[test]
-fn other_kernels_are_compared_by_testing() {
-    let counting = "let sum = for i in range(0, 3) with s = 0 { yield s + n }  out[x] = sum";
-    expect(equiv(counting, "out[x] = n * 3", &[]), 0, "there is no proof, because one of them has a loop");
-    expect(equiv(counting, "out[x] = n * 3 + 1", &[]), 1, "different: B changes the result");
-    expect(equiv("out[x] = n", "out[x] = n", &["--no-proof"]), 0, "no difference found: tested on");
-}
-
-#[test]
-fn kernels_must_take_the_same_arguments() {
-    let folder = Folder::new();
-    folder.write("a.syl", "syl 1 kernel k(out: buffer<i32>, n: i32) { out[0] = n }");
-    folder.write("b.syl", "syl 1 kernel k(out: buffer<i32>, n: u8) { out[0] = i32(n) }");
-    expect(folder.run(&["equiv", "a.syl", "b.syl"]), 1, "only A has the argument `n: i32`");
 }

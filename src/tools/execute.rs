@@ -13,7 +13,7 @@ use crate::tools::device::{self, Dxc, Format, Fxc, Launch, Register, Resource, S
 use crate::{Compiler, Module};
 
 /// Older DXC has no SPIR-V for these functions. The macros differ from them only in the payload of a NaN.
-const HALF_BITS: [(&str, &str); 3] = [
+pub const HALF_BITS: [(&str, &str); 3] = [
     ("asfloat16(x)", "float16_t(f16tof32(uint(uint16_t(x))))"),
     ("asuint16(x)", "uint16_t(f32tof16(float(x)))"),
     ("asint16(x)", "int16_t(f32tof16(float(x)))"),
@@ -80,19 +80,21 @@ pub fn run(compiler: &Compiler, kernel: &Kernel, dispatch: &mut Dispatch, backen
 impl Backend<'_> {
     /// A compiler whose output for these kernels can run here.
     pub fn adapt(self, compiler: &Compiler, kernels: &[Kernel]) -> Result<Compiler, Error> {
-        let mut compiler = compiler.clone();
-        // SPIR-V has no exchange on a typed float view.
-        if let Backend::Vulkan(..) = self {
-            for memory in kernels.iter().flat_map(float_atomics) {
-                if memory.space != Space::Buffer {
-                    let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
-                    return Err(device::Error::BadLaunch(why).into());
-                }
-                compiler.options.bindings = Bindings::Native;
-            }
-        }
-        Ok(compiler)
+        if let Backend::Vulkan(..) = self { adapt_to_vulkan(compiler, kernels) } else { Ok(compiler.clone()) }
     }
+}
+
+/// SPIR-V has no exchange on a typed float view.
+pub fn adapt_to_vulkan(compiler: &Compiler, kernels: &[Kernel]) -> Result<Compiler, Error> {
+    let mut compiler = compiler.clone();
+    for memory in kernels.iter().flat_map(float_atomics) {
+        if memory.space != Space::Buffer {
+            let why = format!("`{}` needs atomics on a float texture, which DXC's SPIR-V lacks", memory.name);
+            return Err(device::Error::BadLaunch(why).into());
+        }
+        compiler.options.bindings = Bindings::Native;
+    }
+    Ok(compiler)
 }
 
 /// Runs the kernels of a module, from its HLSL and its reflection alone.
@@ -111,13 +113,7 @@ impl<'r> Runner<'r> {
     /// Runs the kernel at `position`, leaving its results in the dispatch's buffers.
     pub fn run(&mut self, position: usize, dispatch: &mut Dispatch, shared_bytes: u32) -> Result<(), Error> {
         let info = &self.module.reflection.kernels[position];
-        let mut resources: Vec<Resource> =
-            info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
-        if let Some(scratch) = &info.scratch {
-            resources.push(scratch_resource(scratch, dispatch)?);
-        }
-        let launch = Launch { groups: dispatch.blocks, constants: constant_buffer(info, dispatch), resources };
-
+        let launch = launch(info, dispatch)?;
         let mut shader =
             Shader::new(&self.module.hlsl, &info.entry).with_runtime_macros(dispatch.threads, shared_bytes);
         let contents = match self.backend {
@@ -139,6 +135,16 @@ impl<'r> Runner<'r> {
         }
         Ok(())
     }
+}
+
+/// A dispatch in Direct3D's terms. Its first resources are the kernel's buffers, in the order of the reflection.
+pub fn launch(info: &KernelInfo, dispatch: &Dispatch) -> Result<Launch, Error> {
+    let mut resources: Vec<Resource> =
+        info.buffers.iter().map(|buffer| resource(buffer, &dispatch.buffers[&buffer.name])).collect();
+    if let Some(scratch) = &info.scratch {
+        resources.push(scratch_resource(scratch, dispatch)?);
+    }
+    Ok(Launch { groups: dispatch.blocks, constants: constant_buffer(info, dispatch), resources })
 }
 
 /// The room that a lowered kernel needs for the shared arrays whose sizes depend on its arguments.

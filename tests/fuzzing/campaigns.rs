@@ -107,6 +107,134 @@ fn version_1_folders_are_read_and_resumed() {
 }
 
 #[test]
+fn version_2_folders_are_read_and_resumed() {
+    let (at, name) = (&Folder::new(), "interpreter-1-shard-1-of-1.json");
+    at.write(name, at.read(repository(&format!("tests/fuzzing/campaign-version-2/{name}"))));
+    let flags = "--seed 1 --out . --target hlsl_sm66 --disable-pass unroll --tune rounds=2";
+    assert!(run(at, &format!("fuzz --cases 4 {flags}")).1.contains("resuming after 3 cases"));
+    assert!(run(at, "fuzz --seed 1 --out .").1.contains("was started with `--target hlsl_sm66`"));
+}
+
+#[test]
+fn a_folder_refuses_other_settings_and_overlapping_shards() {
+    let at = &Folder::new();
+    at.write("wrong.rules", FALSE_RULE);
+    at.write("k.syl", "syl 1 kernel k(a: buffer<i32>) { a[0] = min(a[1], 7) + 1 }");
+    assert_eq!(run(at, "fuzz --cases 2 --shard 1/2 --out c").0, 0);
+    for (flags, words) in [
+        ("--shard 1/2 --rules wrong.rules", "the built-in rules alone"),
+        ("--shard 2/2 --target hlsl_sm62", "no `--target`"),
+        ("--seed 9 --passes scalarize", "no `--passes`"),
+        ("--shard 1/2 --disable-pass unroll", "no `--disable-pass`"),
+        ("--shard 1/2 --tune rounds=1", "no `--tune`"),
+        ("--shard 1/2 --corpus k.syl", "no `--corpus`"),
+        ("--shard 2/3", "shard 2/3 overlaps shard 1/2"),
+    ] {
+        let (status, said) = run(at, &format!("fuzz --cases 2 --out c {flags}"));
+        assert!(status == 1 && said.contains(words), "{flags}: {said}");
+    }
+    assert_eq!(run(at, "fuzz --cases 4 --shard 2/4 --out c").0, 0);
+
+    assert_eq!(run(at, "fuzz --cases 6 --out d").0, 0);
+    let report = run(at, "fuzz --report c d").1;
+    assert!(report.contains("cases: 6 ") && report.contains("have cases in common"), "{report}");
+
+    let (status, said) = run(at, "fuzz --cases 6 --corpus k.syl --rules wrong.rules --fail-fast --out e");
+    assert!(status == 1 && said.contains("pass `simplify` "), "{said}");
+    at.write("wrong.rules", FALSE_RULE.replace("=> ?x", "=> ?y"));
+    assert!(run(at, "fuzz --corpus k.syl --rules wrong.rules --out e").1.contains("other rules"));
+}
+
+#[test]
+fn a_finding_keeps_the_settings_of_its_campaign() {
+    let at = &Folder::new();
+    at.write("wrong.rules", FALSE_RULE);
+    let flags = "--passes scalarize,predicates,lanes,simplify --tune rounds=2 --rules wrong.rules";
+    let (status, report) = run(at, &format!("fuzz --fail-fast --out c {flags}"));
+    assert!(status == 1 && report.contains("\n         0  views\n"), "{report}");
+    let file = report.lines().find_map(|line| line.split_once("--replay ")).unwrap().1;
+    assert!(at.read(file).contains(r#""passes":["scalarize","predicates","lanes","simplify"],"tuning":{"rounds":2}"#));
+
+    let setup = r#"// setup: {"level":1,"shader_model":66,"tuning":{"rounds":2}}"#;
+    let inputs = r#"// inputs: {"blocks":[2,1,1],"threads":[1,1,1],"scalars":{"n":"7"},"buffers":{"a":[[2],"1 2"]}}"#;
+    let kernel = "syl 1 kernel k(a: buffer<i32>, n: i32) { for b in blocks.x(?) a[b] = a[b] * n }";
+    at.write("k.syl", [kernel, setup, inputs].join("\n"));
+    assert!(run(at, "compile k.syl").1.contains(" with -O1 --target hlsl_sm66 --tune rounds=2\n"));
+    assert!(run(at, "compile k.syl -O2 --target hlsl_sm60").1.contains(" with -O2 --target hlsl_sm60 --tune"));
+    assert_eq!(run(at, "run k.syl --check").1, "a = [7, 14]\n");
+    assert_eq!(run(at, "run k.syl --arg n=3").1, "a = [3, 6]\n");
+}
+
+/// A stand-in for `fxc` that does something to whatever called it, if the shader has a loop.
+#[cfg(unix)]
+fn write_faulty_fxc(at: &Folder, deed: &str) {
+    use std::os::unix::fs::PermissionsExt;
+    at.write(
+        "fxc",
+        format!("#!/bin/sh\n[ -e kernel.hlsl ] || exit 0\ngrep -q 'for (' kernel.hlsl && {deed}\n: >kernel.dxbc\n"),
+    );
+    fs::set_permissions(at.path("fxc"), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[test]
+#[cfg(unix)]
+fn a_tool_that_crashes_is_a_finding_and_the_campaign_goes_on() {
+    let at = &Folder::new();
+    write_faulty_fxc(at, "kill -KILL $PPID");
+    let (status, report) = run(at, "fuzz --oracle fxc --fxc ./fxc --cases 12 --out c");
+    assert!(status == 1 && report.contains("FXC crashes with signal: 9"), "{report}");
+    assert!(report.contains("cases: 12 ") && report.contains("findings: 1"), "{report}");
+    let file = report.lines().find_map(|line| line.split_once("--replay ")).unwrap().1;
+    assert!(at.read(file).lines().count() < 25, "{}", at.read(file));
+
+    let folder = file.strip_suffix(".syl").unwrap();
+    let readme = at.read(format!("{folder}/README.md"));
+    assert!(readme.contains("fxc /T cs_5_1 /E fuzzed") && readme.contains("FXC: fxc (SHA-256 "), "{readme}");
+    assert!(at.read(format!("{folder}/kernel.hlsl")).contains("for ("));
+    assert!(at.path(folder).join("b0.bin").exists());
+}
+
+#[test]
+#[cfg(unix)]
+fn a_tool_that_hangs_is_a_finding() {
+    let at = &Folder::new();
+    write_faulty_fxc(at, "while kill -0 $PPID; do sleep 1; done");
+    at.write("k.syl", "syl 1 kernel k(a: buffer<i32>, n: i32) { for i in range(0, n) { a[i] = 5 } }");
+    let (status, said) = run(at, "fuzz --oracle fxc --fxc ./fxc --timeout 1s --replay k.syl --export bugs");
+    assert!(status == 1 && said.contains("does not finish"), "{said}");
+    assert_eq!(fs::read(at.path("bugs/k/u0-expected.bin")).unwrap()[..4], [5, 0, 0, 0]);
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs GNU parallel"]
+fn shards_under_parallel_resume_after_one_is_killed() {
+    use std::process::{Command, Stdio};
+    let (at, program) = (&Folder::new(), env!("CARGO_BIN_EXE_sylvite"));
+    let shard = "fuzz --seed 2 --jobs 1 --shard 2/3 --out shards --cases 1000000";
+    let mut doomed =
+        Command::new(program).args(shard.split(' ')).current_dir(at.path(".")).stdout(Stdio::null()).spawn().unwrap();
+    let done = || {
+        let text = fs::read_to_string(at.path("shards/interpreter-2-shard-2-of-3.json")).ok()?;
+        serde_json::from_str::<Value>(&text).unwrap()["done"].as_u64().filter(|&done| done > 0)
+    };
+    while done().is_none() && doomed.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let second_run = run(at, "fuzz --seed 2 --shard 2/3 --out shards --cases 1");
+    doomed.kill().unwrap();
+    doomed.wait().unwrap();
+    assert!(second_run.0 == 1 && second_run.1.contains("another run is at work"), "{}", second_run.1);
+
+    let cases = 3 * (done().unwrap() + 5);
+    let line = format!("seq 3 | parallel \"$0\" fuzz --seed 2 --cases {cases} --jobs 1 --shard {{}}/3 --out shards");
+    let output = Command::new("sh").args(["-c", &line, program]).current_dir(at.path(".")).output().unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("resuming after"));
+    let whole = run(at, &format!("fuzz --seed 2 --cases {cases}")).1;
+    assert_eq!(counts(&run(at, "fuzz --report shards").1), counts(&whole));
+}
+
+#[test]
 fn mistakes_are_explained() {
     let at = &Folder::new();
     at.write("interpreter-0-shard-1-of-1.json", "{");

@@ -5,9 +5,9 @@ use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Dispatch;
 use super::history::{History, Kind, Touch};
 use super::margins::Margins;
-use super::Dispatch;
 use crate::{Const, Fence, Kernel, Memory, MemoryId, Op, Space, Span, StmtId};
 
 /// One thread of a dispatch.

@@ -14,12 +14,17 @@ use super::waves::Waves;
 use super::{Buffer, Dispatch, storage};
 use crate::limits::MAX_BLOCK_BYTES;
 use crate::{
-    Const, Error, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId,
-    Type, Value, WaveOp, eval,
+    Const, Error, Kernel, Memory, MemoryId, Node, Op, Param, Place, Result, Scalar, Size, Space, Stmt, StmtId, Type,
+    Value, WaveOp, eval,
 };
 
 /// Returns how many steps it took. Each byte of an allocation starts as `undefined_byte`.
-pub fn execute<'k>(kernel: &'k Kernel, dispatch: &mut Dispatch, undefined_byte: u8, checker: Option<&mut Checker<'k>>) -> Result<u64> {
+pub fn execute<'k>(
+    kernel: &'k Kernel,
+    dispatch: &mut Dispatch,
+    undefined_byte: u8,
+    checker: Option<&mut Checker<'k>>,
+) -> Result<u64> {
     check_arguments(kernel, dispatch)?;
     let program = Program::of(kernel);
     let take = |name: &str| dispatch.buffers.get_mut(name).map(std::mem::take).unwrap_or_default();

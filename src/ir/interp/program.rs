@@ -45,7 +45,15 @@ impl<'k> Program<'k> {
             first
         });
         let in_lock_step = kernel.memories().any(|(_, memory)| memory.space == Space::Lanes);
-        let mut flattener = Flattener { kernel, schedule: Schedule::of(kernel), in_lock_step, code: Vec::new(), registers, open_counts: Vec::new(), iterations_around: FxHashMap::default() };
+        let mut flattener = Flattener {
+            kernel,
+            schedule: Schedule::of(kernel),
+            in_lock_step,
+            code: Vec::new(),
+            registers,
+            open_counts: Vec::new(),
+            iterations_around: FxHashMap::default(),
+        };
         flattener.values(Slot::Entry);
         let prologue = flattener.code.len();
         flattener.stmts(kernel.body());

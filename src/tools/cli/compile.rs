@@ -47,7 +47,9 @@ impl CompileArgs {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(kernels.len()));
             _ = pool.use_current_thread().build_global();
         }
-        self.watch.around(source, kernels, &history, outputs, |observe| compiler.compile_observed(kernels, observe))
+        self.watch.around(source, kernels, (&history, &compiler.options), outputs, |observe| {
+            compiler.compile_observed(kernels, observe)
+        })
     }
 
     /// Runs the passes alone, and returns IR text. Any dumps join `outputs`.
@@ -59,8 +61,9 @@ impl CompileArgs {
         outputs: &mut Outputs,
     ) -> Result<String, Failure> {
         let (compiler, mut history) = self.resume(compiler, source);
-        let lowered =
-            self.watch.around(source, kernels, &history, outputs, |observe| compiler.lower(kernels, observe))?;
+        let lowered = self.watch.around(source, kernels, (&history, &compiler.options), outputs, |observe| {
+            compiler.lower(kernels, observe)
+        })?;
         history.extend(compiler.passes().passes());
         Ok(history.print(&lowered))
     }
@@ -113,10 +116,10 @@ pub struct Compile {
 impl Compile {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
         let settings = &self.args.settings;
-        let compiler = self.args.compiler(&settings.target(), registry)?;
-        self.emit.check(&compiler, &self.output)?;
+        self.emit.check(&self.args.compiler(&settings.target(), registry)?, &self.output)?;
         self.args.watch.beside_outputs(self.reflect.iter().chain([&self.output]));
         let (source, kernels, pipeline) = self.read()?;
+        let compiler = settings.compiler_for_source(&source, registry)?;
         let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.rule_files());
         if settings.stop_after.is_some() {
             let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
@@ -163,9 +166,10 @@ pub struct Opt {
 
 impl Opt {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
-        let compiler = self.args.compiler(&self.args.settings.target(), registry)?;
+        self.args.compiler(&self.args.settings.target(), registry)?;
         self.args.watch.beside_outputs([&self.output]);
         let (source, kernels) = self.input.read_warning_to(&mut |warning| self.args.watch.warn(warning))?;
+        let compiler = self.args.settings.compiler_for_source(&source, registry)?;
         let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(self.args.settings.rule_files());
         let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
         outputs.add(&self.output, ir_text);

@@ -11,7 +11,7 @@ use super::input::Input;
 pub struct CorpusArgs {
     /// Files of IR text or Halide's statements, or folders of `.syl` and `.stmt` files
     #[arg(value_name = "CORPUS", required = true)]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 }
 
 pub struct CorpusFile {

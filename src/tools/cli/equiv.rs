@@ -7,13 +7,14 @@ use sylvite_ir::{Error, Kernel};
 
 use super::failure::{Failure, Source};
 use super::input::Input;
-use super::output;
-use super::solver::SolverArgs;
-use crate::tools::prove::{Equivalence, Solver, compare};
+use super::output::{self, Outputs};
+use super::verdicts::{Entry, VerdictArgs};
+use crate::tools::prove::{Equivalence, Judge};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sylvite equiv before.syl after.syl
+  sylvite equiv before.syl after.syl --require-proof --verdicts verdicts.json --save-case cases
   sylvite opt kernel.syl | sylvite equiv kernel.syl - --no-proof
 
 Files of several kernels are compared name by name.
@@ -24,45 +25,46 @@ pub struct Equiv {
     /// The kernel that must do the same wherever A is defined
     b: PathBuf,
     /// Only test, which needs no solver
-    #[arg(long)]
+    #[arg(long, conflicts_with = "require_proof")]
     no_proof: bool,
+    /// Also test with buffer arguments that overlap
+    #[arg(long)]
+    may_alias: bool,
     #[command(flatten)]
-    solver: SolverArgs,
+    verdicts: VerdictArgs,
 }
 
 impl Equiv {
     pub fn run(&self) -> Result<ExitCode, Failure> {
-        let settings = self.solver.settings()?;
-        let mut solver = (!self.no_proof).then(|| Solver::new(&settings));
+        let settings = self.verdicts.solver.settings()?;
+        let mut judge = Judge::new((!self.no_proof).then_some(&settings), self.verdicts.unroll_bound, self.may_alias);
         let a = KernelFile::read(&self.a)?;
         let b = KernelFile::read(&self.b)?;
-        let mut all_agree = true;
+        let (mut entries, mut cases, mut all_agree) = (Vec::new(), Vec::new(), true);
         for (reference, other) in pairs(&a, &b)? {
-            let equivalence = compare(reference, other, solver.as_mut())?;
-            if let Equivalence::Tested { caveat: Some(caveat), .. } = &equivalence {
+            let validator = judge.validator(reference);
+            let judgement = judge.compare(reference, other, &validator)?;
+            let equivalence = &judgement.equivalence;
+            if let (Equivalence::Tested { .. } | Equivalence::Unknown { .. }, Some(caveat)) =
+                (equivalence, validator.caveat())
+            {
                 a.source.warning(caveat).show();
             }
-            all_agree &= matches!(equivalence, Equivalence::Proved | Equivalence::Tested { input_sets: 1.., .. });
-            output::print(format!("{}: {}\n", reference.name, describe(&equivalence)))?;
+            if self.verdicts.verdicts.as_deref() != Some(Path::new("-")) {
+                output::print(format!("{}: {judgement}\n", reference.name))?;
+            }
+            let is_in_doubt = matches!(equivalence, Equivalence::Unknown { .. } | Equivalence::Different(_));
+            if !is_in_doubt && !self.verdicts.is_strong_enough(equivalence) {
+                Failure::new(format!("`{}` has less of a proof than --require-proof asks for", reference.name)).show();
+            }
+            all_agree &= !is_in_doubt && self.verdicts.is_strong_enough(equivalence);
+            cases.extend(self.verdicts.case_files([reference, other], equivalence));
+            entries.push(Entry { kernel: reference.name.clone(), pass: None, judgement });
         }
+        let mut outputs = Outputs::sparing([&self.a, &self.b]);
+        self.verdicts.add_outputs(&entries, cases, &mut outputs)?;
+        outputs.write()?;
         Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
-}
-
-fn describe(equivalence: &Equivalence) -> String {
-    match equivalence {
-        Equivalence::Proved => "equivalent: proved for every input".into(),
-        Equivalence::Tested { input_sets, why_not_proved, .. } => {
-            let outcome = match input_sets {
-                0 => "unknown: found no inputs to test on".into(),
-                _ => format!("no difference found: tested on {input_sets} sets of inputs"),
-            };
-            format!("{outcome}; there is no proof, because {why_not_proved}")
-        }
-        Equivalence::Different(difference) => format!("different: {difference}"),
-        Equivalence::ThreadsDiffer(counterexample) => {
-            format!("different in one thread, unless another makes up for it, as the solver found:\n  {counterexample}")
-        }
     }
 }
 

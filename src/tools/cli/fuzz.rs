@@ -1,14 +1,16 @@
 //! `sylvite fuzz`.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{env, fs};
 
 use sylvite_passes::Registry;
 
+use super::campaign_folder;
 use super::failure::Failure;
-use super::input::{Input, read_source};
+use super::fuzz_scope::Scope;
+use super::input::Input;
 use super::oracle::OracleArgs;
 use super::output::{self, Outputs};
 use super::progress::Progress;
@@ -16,7 +18,8 @@ use crate::tools::fuzz::campaign::{Campaign, Cases};
 use crate::tools::fuzz::ledger::{Ledger, Shard};
 use crate::tools::fuzz::oracle::Oracle;
 use crate::tools::fuzz::summary::Summary;
-use crate::tools::fuzz::{Case, Finding, Verdict};
+use crate::tools::fuzz::workers::TIME_TO_START;
+use crate::tools::fuzz::{Case, Finding, Tester, Verdict, export};
 
 const DEFAULT_CASES: u64 = 10_000;
 
@@ -25,6 +28,7 @@ const DEFAULT_CASES: u64 = 10_000;
   sylvite fuzz --seed 1 --cases 100000 --out campaign    # the same command resumes it
   sylvite fuzz --time 10m --oracle vulkan --out campaign
   seq 8 | parallel sylvite fuzz --cases 1000000 --jobs 1 --shard {}/8 --out campaign
+  sylvite fuzz --target hlsl_sm66 --disable-pass unroll --corpus tests/corpus
   sylvite fuzz --report campaign
   sylvite fuzz --replay campaign/interpreter-1-case-42.syl
 
@@ -54,15 +58,17 @@ pub struct Fuzz {
     /// Stop at the first finding
     #[arg(long)]
     fail_fast: bool,
-    /// Stop, with a finding, at a kernel that takes longer than this
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
-    timeout: Duration,
     /// Run nothing, and add up the campaigns in these folders
     #[arg(long, value_name = "DIR", num_args = 1.., conflicts_with_all = ["seed", "cases", "time", "shard", "out"])]
     report: Vec<PathBuf>,
     /// Judge these saved cases or other kernels, and no random ones
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["seed", "cases", "time", "shard", "out", "report"])]
     replay: Vec<PathBuf>,
+    /// With --replay, write each failure of an outside tool to a folder in DIR, as a report for its vendor
+    #[arg(long, value_name = "DIR", requires = "replay")]
+    export: Option<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
     #[command(flatten)]
     oracle: OracleArgs,
 }
@@ -72,7 +78,7 @@ impl Fuzz {
         let clean = if !self.replay.is_empty() {
             self.replay_all(registry)?
         } else if !self.report.is_empty() {
-            self.summarise(registry, read_ledgers(&self.report)?)?
+            self.summarise(registry, campaign_folder::read_all(&self.report)?)?
         } else {
             self.summarise(registry, vec![(self.folder(), self.campaign(registry)?)])?
         };
@@ -84,15 +90,23 @@ impl Fuzz {
     }
 
     fn campaign(&self, registry: &Registry) -> Result<Ledger, Failure> {
+        let (settings, corpus) = self.scope.read(&self.oracle, registry)?;
         let tester = self.oracle.tester(registry)?;
-        let mut ledger = self.saved_or_new_ledger()?;
-        // A folder that cannot be written is better found now than after the first finding.
-        self.save(&ledger)?;
+        let new = Ledger::new(self.oracle.oracle, self.seed, self.shard, settings);
+        let (mut ledger, _lock) = match &self.out {
+            Some(folder) => {
+                campaign_folder::claim(folder, new, &self.inputs()).map(|(saved, lock)| (saved, Some(lock)))?
+            }
+            None => (new, None),
+        };
 
         let all_cases = if self.time.is_some() { self.cases } else { self.cases.or(Some(DEFAULT_CASES)) };
         let goal = all_cases.map(|count| self.shard.share_of(count));
         let jobs = self.jobs.map_or(0, usize::from);
-        let mut campaign = Campaign::resume(tester, &ledger, goal.unwrap_or(u64::MAX), jobs, self.timeout)
+        // A tool that hangs is the workers' to report, and they may first have to start again.
+        let patience =
+            self.oracle.timeout() + tester.device().map_or(Duration::ZERO, |_| self.oracle.timeout() + TIME_TO_START);
+        let mut campaign = Campaign::resume(tester, corpus, &ledger, goal.unwrap_or(u64::MAX), jobs, patience)
             .map_err(|error| Failure::new(format!("cannot start threads: {error}")))?;
         let cases = campaign.cases.clone();
         let mut progress = Progress::new(&ledger, goal);
@@ -114,25 +128,13 @@ impl Fuzz {
         Ok(ledger)
     }
 
-    fn saved_or_new_ledger(&self) -> Result<Ledger, Failure> {
-        let new = Ledger::new(self.oracle.oracle, self.seed, self.shard);
-        let saved = self.folder().join(new.file_name());
-        if self.out.is_some() && saved.exists() { read_ledger(&saved) } else { Ok(new) }
-    }
-
-    /// Writes a file in the campaign's folder.
-    fn write(&self, file_name: &str, text: String) -> Result<(), Failure> {
-        let mut outputs = Outputs::sparing(&self.oracle.rules.files);
-        outputs.add_folder(self.folder());
-        outputs.add(self.folder().join(file_name), text);
-        outputs.write()
+    /// The files that no output may replace.
+    fn inputs(&self) -> Vec<PathBuf> {
+        [&self.oracle.rules.files[..], &self.scope.corpus, &self.replay].concat()
     }
 
     fn save(&self, ledger: &Ledger) -> Result<(), Failure> {
-        if self.out.is_none() {
-            return Ok(());
-        }
-        self.write(&ledger.file_name(), serde_json::to_string_pretty(ledger)? + "\n")
+        self.out.as_ref().map_or(Ok(()), |folder| campaign_folder::save(folder, ledger, &self.inputs()))
     }
 
     /// Writes a failing case to a file of its own, unless its cause has enough of them.
@@ -157,20 +159,42 @@ impl Fuzz {
                 detail = reduced.detail;
             }
         }
-        let file_name = format!("{}-{}-case-{number}.syl", ledger.oracle.name(), ledger.seed);
-        let command = self.replay_command(ledger.oracle, Path::new(&file_name)).replace('\n', "\n// ");
-        self.write(&file_name, format!("// {}\n// $ {command}\n{case}", finding.cause))?;
-        examples.insert(file_name, detail);
+        let stem = format!("{}-{}-case-{number}", ledger.oracle.name(), ledger.seed);
+        let file_name = campaign_folder::add_case(self.folder(), &stem, |file_name| {
+            let command = self.replay_command(ledger.oracle, None, Path::new(file_name)).replace('\n', "\n// ");
+            format!("// {}\n// $ {command}\n{case}", finding.cause)
+        })?;
+        let finding = Finding { detail, ..finding.clone() };
+        if reduce {
+            self.export(&cases.tester, &case, &finding, &self.folder().join(&file_name).with_extension(""))?;
+        }
+        examples.insert(file_name, finding.detail);
         Ok(())
     }
 
+    /// Writes a folder for a vendor, if the fault may be an outside tool's.
+    fn export(&self, tester: &Tester, case: &Case, finding: &Finding, folder: &Path) -> Result<(), Failure> {
+        if finding.blames_sylvite() {
+            return Ok(());
+        }
+        let command = self.replay_command(self.oracle.oracle, None, Path::new("case.syl"));
+        let Some(files) = export::bug_report(tester, case, finding, &command) else { return Ok(()) };
+        let mut outputs = Outputs::sparing(self.inputs());
+        outputs.add_folder(folder);
+        for (name, contents) in files {
+            outputs.add(folder.join(name), contents);
+        }
+        outputs.write()
+    }
+
     /// A line for a POSIX shell. The program is this one, which may have passes that `sylvite` lacks.
-    fn replay_command(&self, oracle: Oracle, file: &Path) -> String {
+    fn replay_command(&self, oracle: Oracle, rule_flags: Option<&[String]>, file: &Path) -> String {
         let program = env::args_os().next().map_or("sylvite".into(), |name| name.to_string_lossy().into_owned());
         let looks_like_a_flag = file.to_string_lossy().starts_with('-');
         let file = if looks_like_a_flag { Path::new(".").join(file) } else { file.into() };
         let mut words = vec![program, "fuzz".into(), "--oracle".into(), oracle.name().into()];
-        words.extend(self.oracle.flags());
+        words.extend(self.oracle.tool_flags());
+        words.extend(rule_flags.map_or_else(|| self.oracle.rules.flags(), <[String]>::to_vec));
         words.extend(["--replay".into(), file.display().to_string()]);
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
@@ -179,7 +203,8 @@ impl Fuzz {
     fn summarise(&self, registry: &Registry, ledgers: Vec<(&Path, Ledger)>) -> Result<bool, Failure> {
         let replay_command = |position: usize, file_name: &str| {
             let (folder, ledger) = &ledgers[position];
-            self.replay_command(ledger.oracle, &folder.join(file_name))
+            let rule_flags = ledger.settings.as_ref().map(|settings| &settings.rule_flags[..]);
+            self.replay_command(ledger.oracle, rule_flags, &folder.join(file_name))
         };
         let rules = self.oracle.rules.read()?;
         let summary = Summary {
@@ -197,15 +222,22 @@ impl Fuzz {
         let mut clean = true;
         for path in &self.replay {
             let (source, kernels) = Input::at(path).read()?;
-            for kernel in kernels {
+            for (position, kernel) in kernels.into_iter().enumerate() {
                 let case = Case::recorded(kernel, &source.text).map_err(|error| source.error(error))?;
                 let words = match tester.test(&case).verdict {
                     Verdict::Passed => "passes".into(),
                     Verdict::Skipped(why) => format!("passes on the interpreter, and was not run: {why}"),
                     Verdict::Unusable(error) => return Err(source.error(error)),
-                    Verdict::Failed(Finding { cause, detail }) => {
+                    Verdict::Failed(finding) => {
                         clean = false;
-                        format!("{cause}\n  {detail}")
+                        if let Some(folder) = &self.export {
+                            let stem = output::file_stem(
+                                &path.file_stem().unwrap_or_default().to_string_lossy(),
+                                position + 1,
+                            );
+                            self.export(&tester, &case, &finding, &folder.join(stem))?;
+                        }
+                        format!("{}\n  {}", finding.cause, finding.detail)
                     }
                 };
                 output::print(format!("{}: {words}\n", source.name))?;
@@ -213,31 +245,4 @@ impl Fuzz {
         }
         Ok(clean)
     }
-}
-
-fn read_ledger(path: &Path) -> Result<Ledger, Failure> {
-    let source = read_source(path)?;
-    Ledger::parse(&source.text).map_err(|error| source.error(error))
-}
-
-/// Every ledger in these folders. Of two copies of one shard, the one that got further counts.
-fn read_ledgers(folders: &[PathBuf]) -> Result<Vec<(&Path, Ledger)>, Failure> {
-    let mut ledgers = Vec::new();
-    for folder in folders {
-        let entries =
-            fs::read_dir(folder).map_err(|error| Failure::new(format!("cannot read {}: {error}", folder.display())))?;
-        let count_before = ledgers.len();
-        for entry in entries.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.contains("-shard-") && name.ends_with(".json") {
-                ledgers.push((folder.as_path(), read_ledger(&entry.path())?));
-            }
-        }
-        if ledgers.len() == count_before {
-            return Err(Failure::new(format!("there is no campaign in {}", folder.display())));
-        }
-    }
-    ledgers.sort_by_key(|(_, ledger)| (ledger.file_name(), std::cmp::Reverse(ledger.done)));
-    ledgers.dedup_by_key(|(_, ledger)| ledger.file_name());
-    Ok(ledgers)
 }

@@ -4,6 +4,7 @@
 // what it writes in an `output::Outputs`, and fails with a `failure::Failure`, which is a rendered diagnostic. Flags that
 // several share are in `settings`, `simplifier`, `watch`, `oracle` and `solver`.
 
+mod campaign_folder;
 mod cmake;
 mod compare;
 mod comparison;
@@ -19,10 +20,12 @@ mod explain;
 mod explore;
 mod failure;
 mod fuzz;
+mod fuzz_scope;
 mod halide;
 mod history;
 mod input;
 mod launcher;
+mod mutate;
 mod npy;
 mod oracle;
 mod output;
@@ -39,6 +42,8 @@ mod simplifier;
 mod solver;
 mod stats;
 mod synthesize;
+mod verdicts;
+mod verify;
 mod watch;
 
 use std::process::ExitCode;
@@ -94,12 +99,16 @@ enum Command {
     Compare(compare::Compare),
     /// Prove the rules, the passes and the analyses with an SMT solver
     Prove(prove::Prove),
-    /// Compare two kernels: by proof where they have no loops or barriers, and by testing otherwise
+    /// Compare two kernels: by testing, and then by proof
     Equiv(equiv::Equiv),
     /// Run a kernel or a whole pipeline on scalars and .npy buffers
     Run(run::Run),
     /// Test the passes on random kernels, and reduce those that fail
     Fuzz(fuzz::Fuzz),
+    #[command(hide = true)]
+    FuzzWorker(oracle::OracleArgs),
+    /// Measure `equiv` and `--verify-each`: how many small changes to these kernels do they catch?
+    Mutate(mutate::Mutate),
     /// Shrink a kernel while an oracle, or your own command, still fails on it
     Reduce(reduce::Reduce),
     /// Print a script that completes subcommands and flags in a shell
@@ -129,6 +138,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Equiv(command) => command.run(),
         Command::Run(command) => done(command.run(&registry)),
         Command::Fuzz(command) => command.run(&registry),
+        Command::FuzzWorker(tools) => tools.serve(),
+        Command::Mutate(command) => command.run(),
         Command::Reduce(command) => done(command.run(&registry)),
     };
     outcome.unwrap_or_else(|failure| {

@@ -61,11 +61,25 @@ impl<'o> Tally<'o> {
     }
 
     /// Testing may stand in for a proof, but not for a rule, which can always be restricted to what is provable.
-    pub fn passes(&self) -> bool {
+    pub fn passes(&self, requires_proof: bool) -> bool {
         self.results.iter().all(|(_, verdict)| match verdict {
             Verdict::Proved | Verdict::Enumerated => true,
-            Verdict::Unproved(cover) => self.group != Group::Rules && *cover != Cover::Sampled(0),
+            Verdict::Unproved(cover) => !requires_proof && self.group != Group::Rules && *cover != Cover::Sampled(0),
             Verdict::False(_) | Verdict::Vacuous => false,
+        })
+    }
+
+    /// The verdicts, for a file of them.
+    pub fn entries(&self) -> impl Iterator<Item = serde_json::Value> {
+        self.results.iter().map(|(Obligation { subject, case, .. }, verdict)| {
+            let (verdict, message) = match verdict {
+                Verdict::Proved | Verdict::Enumerated => ("proved", None),
+                Verdict::Unproved(cover) => ("tested", Some(cover.to_string())),
+                Verdict::False(counterexample) => ("false", Some(counterexample.clone())),
+                Verdict::Vacuous => ("false", Some(VACUOUS.into())),
+            };
+            let group = self.group.name();
+            serde_json::json!({ "group": group, "subject": subject, "case": case, "verdict": verdict, "message": message })
         })
     }
 

@@ -11,11 +11,12 @@ use sylvite_passes::Registry;
 use sylvite_passes::rules::{Rule, RuleSet};
 
 use super::failure::Failure;
-use super::output;
+use super::output::{self, Outputs};
 use super::progress::Progress;
 use super::proof_report::{Group, Tally};
 use super::simplifier::read_rules;
 use super::solver::SolverArgs;
+use super::verdicts;
 use crate::tools::prove::{Obligation, Solver, SolverSettings, Verdict, obligations};
 
 /// Testing cannot stand in for the proof of a rule, so it gets this many times the effort.
@@ -39,6 +40,12 @@ pub struct Prove {
     /// How many solvers to run at once [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Fail if any case is left unproved, and not only a rule's
+    #[arg(long)]
+    require_proof: bool,
+    /// Also write each verdict, as JSON
+    #[arg(long, value_name = "OUT.json")]
+    verdicts: Option<PathBuf>,
     #[command(flatten)]
     solver: SolverArgs,
 }
@@ -55,14 +62,20 @@ impl Prove {
         }
         self.check_names(&rules, registry)?;
 
-        let mut passed = true;
+        let (mut passed, mut entries) = (true, Vec::new());
         for group in Group::ALL {
             let Some(obligations) = self.obligations(group, &rules, registry) else { continue };
             let effort = settings.effort * if group == Group::Rules { EFFORT_FOR_RULES } else { 1 };
             let verdicts = self.check(group, &obligations, &SolverSettings { effort, ..settings.clone() })?;
             let tally = Tally::new(group, &obligations, verdicts);
-            passed &= tally.passes();
+            passed &= tally.passes(self.require_proof);
+            entries.extend(tally.entries());
             output::print(tally.to_string())?;
+        }
+        if let Some(path) = &self.verdicts {
+            let mut outputs = Outputs::sparing(&self.files);
+            outputs.add(path, verdicts::json(&entries)?);
+            outputs.write()?;
         }
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use sylvite_passes::{Bindings, Level, Registry, ZeroInit};
+use sylvite_passes::{Bindings, Registry, ZeroInit};
 
-use super::failure::Failure;
+use super::failure::{Failure, Source};
 use super::simplifier::Simplifier;
 use crate::Compiler;
 use crate::target::Target;
+use crate::tools::fuzz::Setup;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ZeroInitFlag {
@@ -34,15 +35,15 @@ pub struct Settings {
     /// A Halide target string, such as `hlsl_sm62` [default: Shader Model 5.1]
     #[arg(long, value_name = "TARGET")]
     pub target: Option<Target>,
-    /// 0 only lowers, 1 also simplifies and reuses loads, 2 also restructures loops
-    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=2))]
-    level: u8,
-    /// When to clear shared memory
-    #[arg(long, value_name = "WHEN", default_value = "auto")]
-    zero_init: ZeroInitFlag,
-    /// How the host binds buffers
-    #[arg(long, value_name = "KIND", default_value = "halide")]
-    bindings: BindingsFlag,
+    /// 0 only lowers, 1 also simplifies and reuses loads, 2 also restructures loops [default: 2]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(0..=2))]
+    level: Option<u8>,
+    /// When to clear shared memory [default: auto]
+    #[arg(long, value_name = "WHEN")]
+    zero_init: Option<ZeroInitFlag>,
+    /// How the host binds buffers [default: halide]
+    #[arg(long, value_name = "KIND")]
+    bindings: Option<BindingsFlag>,
     /// Allow for buffer arguments that overlap, which Halide itself does not
     #[arg(long)]
     may_alias: bool,
@@ -77,27 +78,51 @@ impl Settings {
     }
 
     pub fn compiler_for(&self, target: &Target, registry: &Registry) -> Result<Compiler, Failure> {
+        self.compiler_from(target, None, registry)
+    }
+
+    /// Where `source` is a saved case, what it records stands in for each flag that is not given.
+    pub fn compiler_for_source(&self, source: &Source, registry: &Registry) -> Result<Compiler, Failure> {
+        let recorded = Setup::recorded(&source.text).map_err(|error| source.error(error))?;
+        self.compiler_from(&self.target(), recorded, registry)
+    }
+
+    fn compiler_from(
+        &self,
+        target: &Target,
+        recorded: Option<Setup>,
+        registry: &Registry,
+    ) -> Result<Compiler, Failure> {
         let mut compiler = Compiler::new(target);
+        let mut setup = recorded.clone().unwrap_or_default();
+        if recorded.is_none() || self.target.is_some() {
+            setup.shader_model = compiler.options.shader_model;
+        }
+        setup.level = self.level.unwrap_or(setup.level);
+        setup.may_alias |= self.may_alias;
+        setup.tuning.extend(self.tune.iter().cloned());
+        if let Some(names) = &self.passes {
+            (setup.first_passes, setup.disabled_passes) = (Vec::new(), Vec::new());
+            setup.passes = Some(names.iter().filter(|name| !name.is_empty()).cloned().collect());
+        }
+        compiler.options = setup.options(&compiler.options);
         let options = &mut compiler.options;
-        options.level = [Level::O0, Level::O1, Level::O2][usize::from(self.level)];
-        options.may_alias = self.may_alias;
         self.simplifier.configure(options)?;
-        for (name, value) in &self.tune {
-            options.tuning.set(name, *value)?;
+        for (name, &value) in &setup.tuning {
+            options.tuning.set(name, value)?;
         }
         options.zero_init = match self.zero_init {
-            ZeroInitFlag::Auto => ZeroInit::Auto,
-            ZeroInitFlag::Always => ZeroInit::Always,
-            ZeroInitFlag::Never => ZeroInit::Never,
+            Some(ZeroInitFlag::Auto) => ZeroInit::Auto,
+            Some(ZeroInitFlag::Always) => ZeroInit::Always,
+            Some(ZeroInitFlag::Never) => ZeroInit::Never,
+            None => options.zero_init,
         };
         options.bindings = match self.bindings {
-            BindingsFlag::Halide => Bindings::Halide,
-            BindingsFlag::Native => Bindings::Native,
+            Some(BindingsFlag::Halide) => Bindings::Halide,
+            Some(BindingsFlag::Native) => Bindings::Native,
+            None => options.bindings,
         };
-        let mut names: Vec<&str> = match &self.passes {
-            Some(names) => names.iter().map(String::as_str).filter(|name| !name.is_empty()).collect(),
-            None => registry.standard(options.level).passes().iter().map(|pass| pass.name()).collect(),
-        };
+        let mut names: Vec<&str> = setup.pipeline(registry)?.passes().iter().map(|pass| pass.name()).collect();
         for disabled in &self.disable_pass {
             let disabled = registry.find(disabled)?.name();
             names.retain(|&name| name != disabled);
@@ -111,7 +136,7 @@ impl Settings {
     }
 }
 
-fn parse_tuning(assignment: &str) -> Result<(String, u32), String> {
+pub fn parse_tuning(assignment: &str) -> Result<(String, u32), String> {
     let (name, value) = assignment.split_once('=').ok_or("write it as NAME=VALUE")?;
     let value = value.parse().map_err(|_| format!("the value of `{name}` must be a whole number, not `{value}`"))?;
     Ok((name.into(), value))

@@ -7,15 +7,15 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use sylvite_ir::{Kernel, print};
-use sylvite_passes::{Registry, Remark, RemarkKind, Step};
+use sylvite_passes::{Options, Registry, Remark, RemarkKind, Step};
 
 use super::failure::{Failure, Source};
 use super::history::History;
 use super::output::{self, Outputs};
 use super::stats::{self, Format, Row};
+use super::verify::{Verifier, Verify};
 use crate::compiler::Observer;
 use crate::tools::explore::LineTable;
-use crate::tools::validate::Validator;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Seeing the passes")]
@@ -38,9 +38,6 @@ pub struct Watch {
     /// Write the input and the IR after every pass to DIR/KERNEL/NN-PASS.syl
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
-    /// Verify and interpret the IR after every pass, and name the first that changes its behaviour
-    #[arg(long)]
-    verify_each: bool,
     /// Report each pass's time and operation counts: a table on standard error, or JSON on standard output
     #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "table")]
     time_passes: Option<Format>,
@@ -53,10 +50,12 @@ pub struct Watch {
     /// Where JSON has to go to standard error, the warnings that are kept for it.
     #[arg(skip)]
     held_warnings: OnceLock<Mutex<Vec<String>>>,
+    #[command(flatten)]
+    verify: Verify,
 }
 
 /// What has been seen of one kernel. Kernels compile in parallel, so it is shown afterwards, in order.
-struct Record {
+struct Record<'r> {
     history: History,
     printed: String,
     /// Each with the name of its pass.
@@ -64,19 +63,12 @@ struct Record {
     /// The name and the text of each file.
     dumps: Vec<(String, String)>,
     rows: Vec<Row>,
-    validator: Option<Validator>,
+    verifier: Option<Verifier<'r>>,
 }
 
-impl Record {
-    fn new(history: History) -> Record {
-        Record {
-            history,
-            printed: String::new(),
-            remarks: Vec::new(),
-            dumps: Vec::new(),
-            rows: Vec::new(),
-            validator: None,
-        }
+impl<'r> Record<'r> {
+    fn new(history: History, verifier: Option<Verifier<'r>>) -> Record<'r> {
+        Record { history, printed: String::new(), remarks: Vec::new(), dumps: Vec::new(), rows: Vec::new(), verifier }
     }
 }
 
@@ -111,11 +103,13 @@ impl Watch {
         &self,
         source: &Source,
         kernels: &[Kernel],
-        history: &History,
+        (history, options): (&History, &Options),
         outputs: &mut Outputs,
         work: impl FnOnce(Observer) -> sylvite_ir::Result<T>,
     ) -> Result<T, Failure> {
-        let locks: Vec<Mutex<Record>> = kernels.iter().map(|_| Mutex::new(Record::new(history.clone()))).collect();
+        let solver = self.verify.solver()?;
+        let new_record = |_| Record::new(history.clone(), self.verify.verifier(solver.as_ref(), options));
+        let locks: Vec<Mutex<Record>> = kernels.iter().map(new_record).map(Mutex::new).collect();
         let outcome = work(&|position, step| {
             let mut record = locks[position].lock().unwrap_or_else(PoisonError::into_inner);
             self.observe(step, &mut record)
@@ -125,6 +119,8 @@ impl Watch {
             records.push(lock.into_inner().unwrap_or_else(PoisonError::into_inner));
         }
 
+        let verifiers = records.iter_mut().filter_map(|record| record.verifier.take()).collect();
+        self.verify.finish(verifiers, source, |warning| self.warn(warning), outputs)?;
         self.show(source, kernels, &records, outputs);
         if let Some(dump_dir) = &self.dump_dir {
             add_dumps(outputs, dump_dir, kernels, records);
@@ -175,18 +171,12 @@ impl Watch {
         if self.format().is_some() {
             record.rows.push(Row::of(step, self.time_passes.is_some()));
         }
-        if self.verify_each {
-            record.validator.get_or_insert_with(|| Validator::new(step.before)).check(step)?;
-        }
-        Ok(())
+        record.verifier.as_mut().map_or(Ok(()), |verifier| verifier.check(step))
     }
 
     fn show(&self, source: &Source, kernels: &[Kernel], records: &[Record], outputs: &mut Outputs) {
         let mut rows_by_kernel = Vec::new();
         for (kernel, record) in kernels.iter().zip(records) {
-            if let Some(caveat) = record.validator.as_ref().and_then(Validator::caveat) {
-                self.warn(source.warning(caveat));
-            }
             _ = anstream::stderr().write_all(record.printed.as_bytes());
             _ = anstream::stderr().write_all(remarks_text(source, kernel, &record.remarks).as_bytes());
             rows_by_kernel.push((kernel.name.as_str(), record.rows.as_slice()));

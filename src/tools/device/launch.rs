@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 
 /// The element format of a typed buffer or a texture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Format {
     R8Uint,
@@ -31,7 +31,7 @@ impl Format {
 }
 
 /// An HLSL register in space 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Register {
     /// A constant buffer.
@@ -63,7 +63,7 @@ impl fmt::Display for Register {
 }
 
 /// How a shader sees a resource's bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum View {
     /// `RWBuffer` or `Buffer`.
@@ -124,7 +124,7 @@ impl View {
 }
 
 /// Data bound to a register.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resource {
     pub register: Register,
     pub view: View,
@@ -132,7 +132,7 @@ pub struct Resource {
 }
 
 /// One dispatch. Running it gives back the bytes of each of `resources`, in order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub groups: [u32; 3],
     /// The contents of `b0`.

@@ -11,9 +11,11 @@ use std::time::Duration;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use super::case::Case;
+use super::corpus::Corpus;
 use super::dice::Dice;
-use super::ledger::{Ledger, Shard};
+use super::ledger::{Ledger, Settings, Shard};
 use super::oracle::Oracle;
+use super::setup::Setup;
 use super::tester::{Finding, Outcome, Tester, Verdict};
 
 /// Cases handed out ahead for each thread, so that a slow one does not stall the others.
@@ -25,6 +27,8 @@ pub struct Cases {
     pub tester: Arc<Tester>,
     oracle: Oracle,
     seed: u64,
+    settings: Arc<Settings>,
+    corpus: Arc<Corpus>,
 }
 
 impl Cases {
@@ -32,7 +36,24 @@ impl Cases {
         // Neighbouring seeds of the generator give streams that overlap, so both numbers are scrambled.
         let scramble = |seed| fastrand::Rng::with_seed(seed).u64(..);
         let dice = Dice::new(&[], scramble(scramble(self.seed) ^ number));
-        Case::roll(&dice, self.oracle.profile(), self.oracle.shader_models(), self.tester.registry())
+        let Settings { shader_model, passes, disabled_passes, tuning, .. } = (*self.settings).clone();
+        let shader_models = shader_model.as_ref().map_or(self.oracle.shader_models(), std::slice::from_ref);
+        let is_a_mutant = !self.corpus.is_empty() && dice.one_in(2);
+        let mutant = is_a_mutant.then(|| self.mutant(&dice, shader_models)).flatten();
+        let mut case =
+            mutant.unwrap_or_else(|| Case::roll(&dice, self.oracle.profile(), shader_models, self.tester.registry()));
+        if passes.is_some() {
+            case.setup.first_passes.clear();
+        }
+        case.setup = Setup { passes, disabled_passes, tuning, ..case.setup };
+        case
+    }
+
+    /// `None` for a kernel that the setup has no room for, which is no fault of a mutant.
+    fn mutant(&self, dice: &Dice, shader_models: &[u8]) -> Option<Case> {
+        let case = Case { setup: Setup::random(dice, shader_models), ..self.corpus.mutant(dice)? };
+        let options = case.setup.options(&Default::default());
+        crate::runtime_limits::check_signature(&case.kernel, &options).is_ok().then_some(case)
     }
 }
 
@@ -58,12 +79,19 @@ impl Campaign {
     /// Goes on from where `ledger` stands until the shard has done `goal` cases. Zero `jobs` means one for each core.
     pub fn resume(
         tester: Tester,
+        corpus: Corpus,
         ledger: &Ledger,
         goal: u64,
         jobs: usize,
         patience: Duration,
     ) -> Result<Campaign, ThreadPoolBuildError> {
-        let cases = Cases { tester: Arc::new(tester), oracle: ledger.oracle, seed: ledger.seed };
+        let cases = Cases {
+            tester: Arc::new(tester),
+            oracle: ledger.oracle,
+            seed: ledger.seed,
+            settings: Arc::new(ledger.settings.clone().unwrap_or_default()),
+            corpus: Arc::new(corpus),
+        };
         let pool = ThreadPoolBuilder::new().num_threads(jobs).stack_size(8 << 20).build()?;
         Ok(Campaign {
             cases,
@@ -109,7 +137,7 @@ impl Iterator for Campaign {
 }
 
 impl Drop for Campaign {
-    /// A process that exits while threads are inside a driver may crash in its destructors.
+    /// Lets the threads finish, so that their workers are ended.
     fn drop(&mut self) {
         for (_, receiver) in &self.pending {
             if receiver.recv_timeout(self.patience).is_err() {

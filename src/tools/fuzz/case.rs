@@ -29,7 +29,11 @@ pub struct Case {
 impl Case {
     /// A kernel with the default setup and invented inputs. They are empty if none was found on which it is defined.
     pub fn of(kernel: Kernel) -> Case {
-        let inputs = invent_inputs(&kernel, Effort::Accesses(1)).usable.into_iter().next().unwrap_or_else(|| Dispatch::of(&kernel));
+        let inputs = invent_inputs(&kernel, Effort::Accesses(1))
+            .usable
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| Dispatch::of(&kernel));
         Case { kernel, inputs, setup: Setup::default() }
     }
 

@@ -9,6 +9,7 @@ use sylvite_ir::interp::{Buffer, Dispatch, WaveOrder};
 use sylvite_ir::{Const, Error, Kernel, Param, Result, Scalar, print};
 
 use super::case::Case;
+use super::setup::Setup;
 
 const SETUP: &str = "// setup: ";
 const INPUTS: &str = "// inputs: ";
@@ -32,10 +33,22 @@ struct StoredInputs {
 
 const WAVE_ORDERS: [(&str, WaveOrder); 2] = [("columns", WaveOrder::Columns), ("even lanes", WaveOrder::EvenLanes)];
 
+impl Setup {
+    /// The setup that a comment in `text` records, if one does.
+    pub(crate) fn recorded(text: &str) -> Result<Option<Setup>> {
+        comment(text, SETUP)
+    }
+}
+
 impl Case {
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_inputs(text: &str) -> bool {
+        text.lines().any(|line| line.trim_start().starts_with(INPUTS))
+    }
+
     /// A kernel with the setup and inputs that the comments in `text` record. What they leave out is as for [`Case::of`].
     pub fn recorded(kernel: Kernel, text: &str) -> Result<Case> {
-        let setup = comment(text, SETUP)?.unwrap_or_default();
+        let setup = Setup::recorded(text)?.unwrap_or_default();
         let Some(stored) = comment::<StoredInputs>(text, INPUTS)? else {
             return Ok(Case { setup, ..Case::of(kernel) });
         };

@@ -4,7 +4,6 @@ use sylvite_ir::{Axis, Expr, Extent, Op, Param, Rewrite, Rewriter, Site, Stmt, S
 
 use super::case::Case;
 use super::observe::observe;
-use super::setup::Setup;
 
 #[derive(Clone, Copy)]
 pub enum Edit {
@@ -41,7 +40,7 @@ pub fn apply(case: &Case, edit: Edit) -> Option<Case> {
     let Case { kernel, inputs, setup } = &mut new;
     match edit {
         Edit::DefaultSetup => {
-            *setup = Setup::default();
+            *setup = setup.plainest();
             inputs.aliases.clear();
         }
         Edit::DropPasses(start, length) => {

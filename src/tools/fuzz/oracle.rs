@@ -5,10 +5,11 @@ use sylvite_ir::Kernel;
 use sylvite_ir::interp::Dispatch;
 
 use super::generate::Profile;
+use super::job::{Job, Run};
 use super::setup::Setup;
+use super::tester::Finding;
 use crate::Compiler;
-use crate::tools::device::{self, Dxc, Fxc, Vulkan};
-use crate::tools::execute::{self, Backend, Prepared};
+use crate::tools::execute::{self, Prepared};
 
 /// What a case is checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,58 +40,41 @@ impl Oracle {
     pub fn shader_models(self) -> &'static [u8] {
         match self {
             Oracle::Interpreter => Setup::SHADER_MODELS,
-            Oracle::Vulkan => &[51, 51, 60, 62],
+            Oracle::Vulkan => &[51, 51, 60, 62, 66],
             Oracle::Fxc => &[51],
         }
     }
 }
 
-/// The tools behind an oracle.
-pub enum Device {
-    Vulkan(Dxc, Box<Vulkan>),
-    Fxc(Fxc),
-}
+/// Whatever does an oracle's jobs.
+pub trait Device: Send + Sync {
+    fn is_vulkan(&self) -> bool;
 
-/// What became of a kernel that the shader compiler accepted.
-pub enum Run {
-    Finished(Dispatch),
-    Skipped(String),
-}
+    /// A line about each tool.
+    fn versions(&self) -> &[String];
 
-impl Device {
-    pub fn name(&self) -> &'static str {
-        if let Device::Fxc(_) = self { "Direct3D" } else { "Vulkan" }
-    }
+    fn run(&self, job: &Job) -> Result<Run, Finding>;
 
-    /// Compiles a kernel, and runs it if these tools can.
-    pub fn run(&self, compiler: &Compiler, kernel: &Kernel, inputs: &Dispatch) -> Result<Run, execute::Error> {
-        let prepare = || Prepared::new(compiler, kernel, inputs);
-        let backend = match self {
-            Device::Vulkan(dxc, vulkan) => {
-                // Only DXIL goes through the validator that Direct3D relies on.
-                let prepared = prepare()?;
-                let (profile, flags) = prepared.dxc_settings();
-                dxc.dxil(&prepared.shader(), profile, flags)?;
-                Backend::Vulkan(dxc, vulkan)
-            }
-            Device::Fxc(fxc) if fxc.can_run() => Backend::Direct3d(fxc),
-            Device::Fxc(fxc) => {
-                fxc.compile(&prepare()?.shader())?;
-                return Ok(Run::Skipped("this FXC only compiles".into()));
-            }
+    /// The job for a kernel, and the name of the buffer behind each of its resources.
+    fn job(
+        &self,
+        compiler: &Compiler,
+        kernel: &Kernel,
+        inputs: &Dispatch,
+    ) -> Result<(Job, Vec<String>), execute::Error> {
+        let for_vulkan = || execute::adapt_to_vulkan(compiler, std::slice::from_ref(kernel));
+        let adapted = self.is_vulkan().then(for_vulkan).transpose()?;
+        let prepared = Prepared::new(adapted.as_ref().unwrap_or(compiler), kernel, inputs)?;
+        let (info, shader, (profile, flags)) =
+            (&prepared.module.reflection.kernels[0], prepared.shader(), prepared.dxc_settings());
+        let job = Job {
+            hlsl: shader.source.into(),
+            entry: shader.entry.into(),
+            defines: shader.defines,
+            profile: profile.into(),
+            flags: flags.iter().map(|&flag| flag.into()).collect(),
+            launch: execute::launch(info, inputs)?,
         };
-        let mut outputs = inputs.clone();
-        match execute::run(compiler, kernel, &mut outputs, backend) {
-            // Doubles are optional in Direct3D 12.
-            Err(execute::Error::Device(device::Error::Failed { reason, .. }))
-                if reason.contains("CreateComputePipelineState") && prepare()?.module.hlsl.contains("double") =>
-            {
-                Ok(Run::Skipped("the Direct3D device lacks doubles".into()))
-            }
-            Err(execute::Error::Device(device::Error::BadLaunch(why))) if why.ends_with("lacks") => {
-                Ok(Run::Skipped(why))
-            }
-            outcome => outcome.map(|()| Run::Finished(outputs)),
-        }
+        Ok((job, info.buffers.iter().map(|buffer| buffer.name.clone()).collect()))
     }
 }

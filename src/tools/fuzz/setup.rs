@@ -1,5 +1,7 @@
 //! How a case is compiled.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sylvite_ir::{Kernel, Result};
 use sylvite_passes::{Bindings, Features, Level, Options, Pass, Pipeline, Registry, ZeroInit};
@@ -41,11 +43,19 @@ pub struct Setup {
     /// Passes that run before the level's standard pipeline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub first_passes: Vec<String>,
+    /// Passes that run in place of that pipeline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passes: Option<Vec<String>>,
+    /// Passes that are left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub disabled_passes: Vec<String>,
+    /// The thresholds that differ from the defaults, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tuning: BTreeMap<String, u32>,
 }
 
 impl Default for Setup {
     fn default() -> Setup {
-        let first_passes = Vec::new();
         Setup {
             level: 2,
             shader_model: 51,
@@ -53,7 +63,10 @@ impl Default for Setup {
             native_bindings: false,
             may_alias: false,
             eager: false,
-            first_passes,
+            first_passes: Vec::new(),
+            passes: None,
+            disabled_passes: Vec::new(),
+            tuning: BTreeMap::new(),
         }
     }
 }
@@ -69,8 +82,20 @@ impl Setup {
             native_bindings: dice.one_in(4),
             may_alias: dice.one_in(8),
             eager: dice.one_in(3),
-            first_passes: Vec::new(),
+            ..Setup::default()
         }
+    }
+
+    /// The default, but for what the user has asked of the campaign.
+    pub(super) fn plainest(&self) -> Setup {
+        let Setup { passes, disabled_passes, tuning, .. } = self.clone();
+        Setup { passes, disabled_passes, tuning, ..Setup::default() }
+    }
+
+    /// Whether a kernel may rightly be refused, because it needs a pass that does not run.
+    pub(super) fn may_lack_a_lowering(&self, registry: &Registry) -> bool {
+        let lowers = |name: &String| registry.find(name).is_ok_and(|pass| !pass.contract().removes.is_empty());
+        self.passes.is_some() || self.disabled_passes.iter().any(lowers)
     }
 
     /// `base`, with what this setup decides put in.
@@ -90,9 +115,11 @@ impl Setup {
     /// All the passes to run.
     pub fn pipeline(&self, registry: &Registry) -> Result<Pipeline> {
         let mut names: Vec<&str> = self.first_passes.iter().map(String::as_str).collect();
-        for pass in registry.standard(self.optimisation()).passes() {
-            names.push(pass.name());
+        match &self.passes {
+            Some(passes) => names.extend(passes.iter().map(String::as_str)),
+            None => names.extend(registry.standard(self.optimisation()).passes().iter().map(|pass| pass.name())),
         }
+        names.retain(|name| self.disabled_passes.iter().all(|disabled| disabled != name));
         registry.pipeline(names)
     }
 

@@ -7,7 +7,6 @@ use sylvite_ir::{Axis, Kernel, Node, Op, Scalar, Stmt, Value, interp};
 
 use super::case::Case;
 use super::edit::{Edit, apply};
-use super::setup::Setup;
 
 impl Case {
     /// Smaller cases, the boldest first.
@@ -60,7 +59,7 @@ impl Case {
         let values: usize = kernel.values().map(|value| value_weight(kernel, value)).sum();
         let stmts: usize = kernel.stmts().map(|(_, stmt)| stmt_weight(stmt)).sum();
         let launch = inputs.blocks.iter().chain(&inputs.threads).filter(|&&count| count != 1).count();
-        let settings = setup.first_passes.len() + usize::from(*setup != Setup::default());
+        let settings = setup.first_passes.len() + usize::from(*setup != setup.plainest());
         values + stmts + kernel.params.len() + launch + settings
     }
 }

@@ -31,7 +31,7 @@ impl fmt::Display for Summary<'_> {
         let rate = done as f64 / seconds.max(1e-3);
         write!(f, "\ncases: {done} ({oracles}) in {seconds:.1} s, {rate:.0} a second")?;
         if skipped > 0 {
-            write!(f, "; not run on the device: {skipped}")?;
+            write!(f, "; not run to the end: {skipped}")?;
         }
         writeln!(f, "; findings: {findings}")
     }

@@ -1,6 +1,6 @@
 //! Settling one claim.
 
-use sylvite_ir::{Op, Result};
+use sylvite_ir::{Const, Op, Result};
 
 use super::formula::{Claim, Trial};
 use super::smt::{BitVectors, Integers, Query, Theory, Wanted};
@@ -44,13 +44,13 @@ pub fn decide(claim: &Claim, solver: &mut Solver) -> Result<Verdict> {
     let witness = if has_witness { Found::Witness } else { search(claim, Wanted::Witness, solver)? };
     let is_satisfiable = match witness {
         Found::Nothing => return Ok(Verdict::Vacuous),
-        Found::Counterexample(counterexample) => return Ok(Verdict::False(counterexample)),
+        Found::Counterexample(counterexample, _) => return Ok(Verdict::False(counterexample)),
         Found::Witness => true,
         Found::Unknown => false,
     };
     Ok(match search(claim, Wanted::Counterexample, solver)? {
         Found::Nothing if is_satisfiable => Verdict::Proved,
-        Found::Counterexample(counterexample) => Verdict::False(counterexample),
+        Found::Counterexample(counterexample, _) => Verdict::False(counterexample),
         Found::Nothing | Found::Witness | Found::Unknown => match testing::thoroughly(claim) {
             Ok(cover) => Verdict::Unproved(cover),
             Err(counterexample) => Verdict::False(counterexample),
@@ -58,10 +58,31 @@ pub fn decide(claim: &Claim, solver: &mut Solver) -> Result<Verdict> {
     })
 }
 
+#[derive(Clone, PartialEq)]
+pub enum Refutation {
+    Impossible,
+    /// With the values of the variables.
+    At(Vec<Const>),
+    Unknown,
+}
+
+/// Only looks for a counterexample. The assumptions need not hold anywhere.
+pub fn refute(claim: &Claim, solver: &mut Solver) -> Result<Refutation> {
+    if let Some(point) = testing::quick_counterexample(claim) {
+        return Ok(Refutation::At(point));
+    }
+    Ok(match search(claim, Wanted::Counterexample, solver)? {
+        Found::Nothing => Refutation::Impossible,
+        Found::Counterexample(_, point) => Refutation::At(point),
+        Found::Witness | Found::Unknown => Refutation::Unknown,
+    })
+}
+
 enum Found {
     Nothing,
     Witness,
-    Counterexample(String),
+    /// In words, and as the values of the variables.
+    Counterexample(String, Vec<Const>),
     Unknown,
 }
 
@@ -81,7 +102,7 @@ fn search(claim: &Claim, wanted: Wanted, solver: &mut Solver) -> Result<Found> {
                 Answer::OutOfEffort => queries.push(query),
                 Answer::OutOfTime => {}
                 Answer::Satisfiable(point) => match claim.try_at(&point) {
-                    Trial::Fails(counterexample) => return Ok(Found::Counterexample(counterexample)),
+                    Trial::Fails(counterexample) => return Ok(Found::Counterexample(counterexample, point)),
                     Trial::Holds if wanted == Wanted::Witness => return Ok(Found::Witness),
                     _ => {}
                 },

@@ -1,4 +1,4 @@
-//! The claim that two kernels without loops or barriers do the same.
+//! The claim that a pass keeps the meaning of a small kernel without loops or barriers, as one exact formula.
 //!
 //! It is about any one thread, from any contents of the buffers. Threads run one after another in the interpreter, so
 //! if each leaves the same behind, so does the dispatch. Buffers are taken to be distinct.

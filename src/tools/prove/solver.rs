@@ -32,12 +32,14 @@ pub enum Answer {
 /// One process, started on demand and kept from query to query.
 pub struct Solver<'s> {
     pub settings: &'s SolverSettings,
+    /// When to abandon a query.
+    pub timeout: Duration,
     process: Option<Process>,
 }
 
 impl<'s> Solver<'s> {
     pub fn new(settings: &'s SolverSettings) -> Solver<'s> {
-        Solver { settings, process: None }
+        Solver { settings, timeout: settings.timeout, process: None }
     }
 
     /// Fails if the solver cannot be run or rejects the script.
@@ -46,7 +48,7 @@ impl<'s> Solver<'s> {
             Some(process) => process,
             None => Process::start(&self.settings.command)?,
         };
-        let answer = process.check(query, effort, Instant::now() + self.settings.timeout).map_err(|cause| {
+        let answer = process.check(query, effort, Instant::now() + self.timeout).map_err(|cause| {
             Error::new(format!("the solver `{}` {cause}", self.settings.command.join(" ")))
                 .with_help("it must read SMT-LIB from standard input and answer each command as it comes")
         })?;

@@ -35,6 +35,10 @@ pub fn quickly(claim: &Claim) -> Result<usize, String> {
     try_all(claim, samples(claim, QUICK_POINTS))
 }
 
+pub fn quick_counterexample(claim: &Claim) -> Option<Vec<Const>> {
+    samples(claim, QUICK_POINTS).find(|point| matches!(claim.try_at(point), Trial::Fails(_)))
+}
+
 /// Tries every point if there are few, and otherwise many. Fails with a counterexample.
 pub fn thoroughly(claim: &Claim) -> Result<Cover, String> {
     let bits = claim.input_bits();

@@ -72,6 +72,17 @@ impl Numbers {
         Const::float(ty, number)
     }
 
+    /// The numbers of a type at which most goes wrong.
+    pub fn edges(&self, ty: Scalar) -> Vec<Const> {
+        match ty.is_float() {
+            true if self.accumulates_floats => [0.0, -1.0].map(|number| Const::float(ty, number)).into(),
+            true => {
+                [f64::NAN, -0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY].map(|number| Const::float(ty, number)).into()
+            }
+            false => [ty.lowest(), ty.highest(), 0, -1].map(|number| Const::int(ty, number)).into(),
+        }
+    }
+
     pub fn constant(&self, random: &mut Rng) -> Option<Const> {
         random.choice(&self.constants).copied()
     }

@@ -90,6 +90,22 @@ impl<'k> Guess<'k> {
         guess
     }
 
+    /// This guess with one scalar at an edge of its type, for each scalar that has no part in an index or a count.
+    pub fn at_edges(&self, influence: &Influence) -> Vec<Guess<'k>> {
+        let mut guesses = Vec::new();
+        for (&id, value) in self.scalars.iter().filter(|(id, _)| influence.is_free(**id)) {
+            for edge in self.numbers.edges(value.ty()) {
+                let mut guess = self.clone();
+                match edge.ty().is_float() {
+                    true => _ = guess.scalars.insert(id, edge),
+                    false => guess.set(id, edge.as_int()),
+                }
+                guesses.push(guess);
+            }
+        }
+        guesses
+    }
+
     /// The same scalars and launch, with other contents in the buffers.
     pub fn refilled(&self, contents: Contents, random: &mut Rng) -> Guess<'k> {
         let mut guess = self.clone();
@@ -149,7 +165,8 @@ impl<'k> Guess<'k> {
             Knob::Blocks(axis) => self.blocks[axis as usize] = moved(self.blocks[axis as usize], MAX_BLOCKS),
             Knob::Threads(axis) => {
                 let counts = self.thread_counts(self.kernel);
-                let others = counts.iter().map(|&count| u64::from(count)).product::<u64>() / u64::from(counts[axis as usize]);
+                let others =
+                    counts.iter().map(|&count| u64::from(count)).product::<u64>() / u64::from(counts[axis as usize]);
                 let room = u64::from(self.kernel.grid.max_requested_threads().min(MAX_THREADS)) / others.max(1);
                 self.threads[axis as usize] = moved(self.threads[axis as usize], room as u32);
             }

@@ -23,6 +23,8 @@
 //! ```
 
 mod approximation;
+#[cfg(feature = "cli")]
+mod borrow;
 mod climb;
 mod contents;
 mod goals;
@@ -33,10 +35,15 @@ mod search;
 
 use sylvite_ir::interp::Dispatch;
 use sylvite_ir::{Error, Kernel, Param, Result};
-use sylvite_passes::{Options, Step};
+use sylvite_passes::Step;
 
-pub(crate) use approximation::Formula;
+#[cfg(feature = "cli")]
+pub(crate) use approximation::{Formula, with_formulas};
+#[cfg(feature = "cli")]
+pub(crate) use borrow::lengthened;
 pub(crate) use reference::{Deviation, Reference};
+#[cfg(feature = "cli")]
+pub(crate) use search::overlapping_pairs;
 pub(crate) use search::{Coverage, Effort, invent_inputs};
 
 /// Holds other kernels to the behaviour of one.
@@ -50,11 +57,6 @@ impl Validator {
     /// Invents inputs on which the kernel is defined, the same every time, and records what it makes of them.
     pub fn new(kernel: &Kernel) -> Validator {
         Validator::with_effort(kernel, Effort::Everything { may_alias: false })
-    }
-
-    /// Like [`new`](Validator::new), and with buffers that overlap if the options allow for that.
-    pub fn for_options(kernel: &Kernel, options: &Options) -> Validator {
-        Validator::with_effort(kernel, Effort::Everything { may_alias: options.may_alias })
     }
 
     /// Like [`new`](Validator::new), but quicker: with about `count` sets of inputs, which reach every access.
@@ -79,8 +81,14 @@ impl Validator {
         self.references.len()
     }
 
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command line reports it"))]
     pub(crate) fn coverage(&self) -> Coverage {
         self.coverage
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Dispatch> {
+        self.references.iter().map(Reference::inputs)
     }
 
     /// What the inputs leave untested, if they do not exercise the whole kernel.
@@ -90,15 +98,20 @@ impl Validator {
 
     /// Fails if the step's pass made an invalid kernel, changed a result, or introduced undefined behaviour.
     pub fn check(&self, step: &Step) -> Result<()> {
-        if !step.changed() {
-            return Ok(());
-        }
-        let culprit = format!("pass `{}`", step.pass.name());
-        self.hold_to_references(step.after, &culprit, |reference| reference.check_step(step))
+        self.difference_made_by(step).map_or(Ok(()), |difference| Err(difference.error))
     }
 
     /// Fails, with the inputs, if `other` is invalid or behaves differently. The message starts with `culprit`.
     pub fn compare(&self, other: &Kernel, culprit: &str) -> Result<()> {
+        self.difference_from(other, culprit).map_or(Ok(()), |difference| Err(difference.error))
+    }
+
+    pub(crate) fn difference_made_by(&self, step: &Step) -> Option<Difference> {
+        let culprit = step.changed().then(|| format!("pass `{}`", step.pass.name()))?;
+        self.hold_to_references(step.after, &culprit, |reference| reference.check_step(step))
+    }
+
+    pub(crate) fn difference_from(&self, other: &Kernel, culprit: &str) -> Option<Difference> {
         self.hold_to_references(other, culprit, |reference| reference.check(other))
     }
 
@@ -107,20 +120,33 @@ impl Validator {
         other: &Kernel,
         culprit: &str,
         check: impl Fn(&Reference) -> Result<(), Deviation>,
-    ) -> Result<()> {
+    ) -> Option<Difference> {
         let blame = |Deviation { kind, detail, span }| {
             Error::new(format!("{culprit} {kind} in kernel `{}`: {detail}", other.name)).at(span)
         };
         if let Err(error) = other.verify() {
-            return Err(blame(Deviation::invalid(error)));
+            return Some(Difference { error: blame(Deviation::invalid(error)), inputs: None });
         }
-        for reference in &self.references {
-            if let Err(deviation) = check(reference) {
-                return Err(blame(deviation).with_help(describe(other, reference.inputs())));
-            }
-        }
-        Ok(())
+        self.references.iter().find_map(|reference| {
+            let error = blame(check(reference).err()?).with_help(describe(other, reference.inputs()));
+            Some(Difference { error, inputs: Some(reference.inputs().clone().into()) })
+        })
     }
+}
+
+/// How one kernel differs from another.
+#[derive(serde::Serialize)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command line saves cases"))]
+pub(crate) struct Difference {
+    #[serde(rename = "message", serialize_with = "as_text")]
+    pub error: Error,
+    /// The launch that shows it, unless it shows without one.
+    #[serde(skip)]
+    pub inputs: Option<Box<Dispatch>>,
+}
+
+fn as_text<S: serde::Serializer>(error: &Error, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(error)
 }
 
 /// The launch and the arguments, in words.

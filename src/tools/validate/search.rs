@@ -3,7 +3,7 @@
 //! Each stage adds sets of inputs, and has a budget of its own:
 //!
 //! 1. Start from a plausible [`Guess`], and find sets until every access has run.
-//! 2. Vary those at random: other contents, other scalars, a second block.
+//! 2. Vary those at random: other contents, other scalars, a second block. Put scalars at the edges of their types.
 //! 3. Steer towards each of the kernel's [`Goals`] that no set has met.
 //! 4. If buffers may overlap, make each pair of them do so.
 //!
@@ -25,6 +25,7 @@ const FAILURES: usize = 4;
 /// The most sets that each stage adds.
 const SETS_FOR_ACCESSES: usize = 24;
 const RANDOM_SETS: usize = 28;
+const SETS_AT_EDGES: usize = 32;
 const SETS_FOR_GOALS: usize = 64;
 const OVERLAPPING_PAIRS: usize = 12;
 /// Steps for all the guesses of the first stage, and of each other.
@@ -83,6 +84,7 @@ pub fn invent_inputs(kernel: &Kernel, effort: Effort) -> Invented {
             Effort::Accesses(count) => search.vary_at_random(count),
             Effort::Everything { may_alias } => {
                 search.vary_at_random(search.usable.len() + RANDOM_SETS);
+                search.try_edges();
                 search.meet_goals();
                 if may_alias {
                     search.overlap_buffers();
@@ -158,6 +160,16 @@ impl<'k> Search<'k> {
             let guess = self.varied(number);
             let trial = self.climber.mend(guess, &self.goals.accesses(), SHORT_PATIENCE);
             self.keep(trial);
+        }
+    }
+
+    fn try_edges(&mut self) {
+        self.climber.steps_left = STEPS_FOR_A_STAGE / 4;
+        for guess in self.usable[0].guess.at_edges(&self.climber.influence).into_iter().take(SETS_AT_EDGES) {
+            if self.climber.steps_left > 0 {
+                let trial = self.climber.mend(guess, &[], 0);
+                self.keep(trial);
+            }
         }
     }
 
@@ -241,7 +253,8 @@ impl<'k> Search<'k> {
             (Some(problem), _) if self.usable.is_empty() => Some(nothing_usable(kernel, problem)),
             (_, Some(first)) => {
                 let (count, name) = (self.unreached.len(), &kernel.name);
-                let message = format!("found no inputs that reach {count} of the {accesses} accesses in kernel `{name}`");
+                let message =
+                    format!("found no inputs that reach {count} of the {accesses} accesses in kernel `{name}`");
                 Some(Error::new(message).at(kernel.stmt_span(first)).with_help("this is the first of them"))
             }
             (_, None) => None,
@@ -257,7 +270,7 @@ fn nothing_usable(kernel: &Kernel, problem: Error) -> Error {
 }
 
 /// Each buffer with each written one of its type. The one whose length is fixed, or longer, has the bytes.
-fn overlapping_pairs(kernel: &Kernel) -> Vec<(MemoryId, MemoryId)> {
+pub fn overlapping_pairs(kernel: &Kernel) -> Vec<(MemoryId, MemoryId)> {
     let written = kernel.written_memories();
     let buffers: Vec<_> = kernel.memories().filter(|(_, memory)| memory.space == Space::Buffer).collect();
     let fixed_length = |size: Size| if let Size::Fixed(length) = size { Some(length) } else { None };

@@ -5,6 +5,7 @@ mod pipeline;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use sylvite_ir::interp::{self, Buffer, Dispatch, Finding};
 use sylvite_ir::{Const, Error, GridLoop, Kernel, Param, Scalar};
 use sylvite_passes::Registry;
@@ -15,8 +16,10 @@ use super::npy;
 use super::oracle::VulkanArgs;
 use super::output::Outputs;
 use super::settings::Settings;
+use super::verdicts;
 use crate::tools::device::{Dxc, Fxc, Vulkan};
 use crate::tools::execute::{self, Backend};
+use crate::tools::fuzz::Case;
 use crate::tools::host::MAX_ELEMENTS;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,12 +62,15 @@ pub struct Run {
     /// Report data races, uninitialised reads, accesses out of bounds, divergent barriers and launches that break a limit
     #[arg(long)]
     check: bool,
+    /// Also write what --check finds, as JSON
+    #[arg(long, value_name = "OUT.json", requires = "check")]
+    verdicts: Option<PathBuf>,
     /// How many instructions the interpreter may run
     #[arg(long, value_name = "N", default_value_t = sylvite_ir::limits::MAX_STEPS)]
     max_steps: u64,
-    /// How many lanes a wave has in the interpreter: a power of two from 4 to 128
-    #[arg(long, value_name = "N", default_value_t = 32)]
-    wave_size: u32,
+    /// How many lanes a wave has in the interpreter: a power of two from 4 to 128 [default: 32]
+    #[arg(long, value_name = "N")]
+    wave_size: Option<u32>,
     #[command(flatten)]
     vulkan: VulkanArgs,
     /// A program that compiles with FXC and runs the result [default: SYLVITE_FXC]
@@ -92,16 +98,23 @@ impl Run {
     }
 
     fn run_kernel(&self, source: &Source, kernel: &Kernel, registry: &Registry) -> Result<(), Failure> {
-        let mut dispatch = self.dispatch(kernel).map_err(|error| source.error(error))?;
-        let compiler = self.settings.compiler(registry)?;
+        let mut dispatch = self.dispatch(kernel, &source.text).map_err(|error| source.error(error))?;
+        let compiler = self.settings.compiler_for_source(source, registry)?;
+        let has_recorded_aliases = !dispatch.aliases.is_empty();
+        if compiler.options.may_alias && matches!(self.on, Machine::Interpreter) {
+            dispatch.aliases.extend(self.aliases(&dispatch));
+        }
         if self.check {
-            self.check(source, kernel, &dispatch, compiler.options.may_alias)?;
+            self.check(source, kernel, &dispatch, compiler.options.may_alias || has_recorded_aliases)?;
         }
         let outcome = match self.open_device()?.backend() {
             Some(backend) => execute::run(&compiler, kernel, &mut dispatch, backend),
             None => interp::run(kernel, &mut dispatch).map_err(execute::Error::Compile),
         };
         outcome.map_err(|error| explain(source, error))?;
+        for (alias, home) in dispatch.aliases.clone() {
+            dispatch.buffers.extend(dispatch.buffers.get(&home).cloned().map(|contents| (alias, contents)));
+        }
 
         let written = kernel.written_memories();
         let mut results = Vec::new();
@@ -122,13 +135,21 @@ impl Run {
     /// Fails if the launch breaks an assumption of the passes, or if the kernel is undefined on it.
     fn check(&self, source: &Source, kernel: &Kernel, dispatch: &Dispatch, may_alias: bool) -> Result<(), Failure> {
         let mut launch = dispatch.clone();
-        launch.aliases = self.aliases(dispatch);
+        launch.aliases.extend(self.aliases(dispatch));
         let broken = interp::check_launch(kernel, &launch, may_alias);
+        let verdict = |fault: &str, message: &str| json!({ "kernel": kernel.name, "verdict": "undefined", "fault": fault, "message": message });
+        let mut found: Vec<_> = broken.iter().map(|error| verdict("Launch", &error.message)).collect();
         let mut failures: Vec<Failure> = broken.into_iter().map(|error| source.error(error)).collect();
         if failures.is_empty() {
-            launch.aliases.clear();
+            launch.aliases = dispatch.aliases.clone();
             let findings = interp::check(kernel, &mut launch).map_err(|error| source.error(error))?;
             failures.extend(findings.iter().map(|finding| report(source, finding)));
+            found.extend(findings.iter().map(|finding| verdict(&format!("{:?}", finding.fault), &finding.message)));
+        }
+        if let Some(path) = self.verdicts.as_ref().filter(|_| !found.is_empty()) {
+            let mut outputs = self.outputs_sparing(&dispatch.buffers);
+            outputs.add(path, verdicts::json(&found)?);
+            outputs.write()?;
         }
         failures.into_iter().reduce(Failure::and).map_or(Ok(()), Err)
     }
@@ -149,14 +170,27 @@ impl Run {
     fn empty_dispatch(&self, kernel: &Kernel) -> Dispatch {
         let mut dispatch = Dispatch::of(kernel);
         dispatch.max_steps = self.max_steps;
-        dispatch.wave_size = self.wave_size;
+        dispatch.wave_size = self.wave_size.unwrap_or(dispatch.wave_size);
         dispatch
     }
 
-    fn dispatch(&self, kernel: &Kernel) -> sylvite_ir::Result<Dispatch> {
+    /// What a saved case records stands in for each argument and count that is not given.
+    fn dispatch(&self, kernel: &Kernel, text: &str) -> sylvite_ir::Result<Dispatch> {
+        let is_a_case = Case::has_inputs(text);
         let mut dispatch = self.empty_dispatch(kernel);
-        dispatch.blocks = counts(&kernel.grid.blocks, &self.blocks, "--blocks")?;
-        dispatch.threads = counts(&kernel.grid.threads, &self.threads, "--threads")?;
+        if is_a_case {
+            dispatch = Case::recorded(kernel.clone(), text)?.inputs;
+            dispatch.max_steps = self.max_steps;
+            dispatch.wave_size = self.wave_size.unwrap_or(dispatch.wave_size);
+            let is_given = |name: &String| self.arguments.iter().any(|(given, _)| given == name);
+            dispatch.aliases.retain(|alias, _| !is_given(alias) && matches!(self.on, Machine::Interpreter));
+        }
+        if !is_a_case || !self.blocks.is_empty() {
+            dispatch.blocks = counts(&kernel.grid.blocks, &self.blocks, "--blocks")?;
+        }
+        if !is_a_case || !self.threads.is_empty() {
+            dispatch.threads = counts(&kernel.grid.threads, &self.threads, "--threads")?;
+        }
         for (name, text) in &self.arguments {
             match find_param(kernel, name)? {
                 Param::Uniform(id) => {
@@ -178,11 +212,18 @@ impl Run {
         Ok(dispatch)
     }
 
-    fn write_results(&self, results: &[BufferResult], buffers: &BTreeMap<String, Buffer>) -> Result<(), Failure> {
+    fn outputs_sparing(&self, buffers: &BTreeMap<String, Buffer>) -> Outputs {
         let buffer_arguments = self.arguments.iter().filter(|(name, _)| buffers.contains_key(name));
-        let mut outputs = Outputs::sparing([&self.input.file])
+        Outputs::sparing([&self.input.file])
             .and_sparing(self.settings.rule_files())
-            .and_sparing(buffer_arguments.map(|(_, path)| path));
+            .and_sparing(buffer_arguments.map(|(_, path)| path))
+    }
+
+    fn write_results(&self, results: &[BufferResult], buffers: &BTreeMap<String, Buffer>) -> Result<(), Failure> {
+        let mut outputs = self.outputs_sparing(buffers);
+        if let Some(path) = &self.verdicts {
+            outputs.add(path, verdicts::json(&[json!({ "verdict": "defined" })])?);
+        }
         for &BufferResult { name, ty, is_written } in results {
             let buffer = &buffers[name];
             for (_, path) in self.outputs.iter().filter(|(wanted, _)| wanted == name) {

@@ -14,10 +14,13 @@ const HOW_TO_GET: &str = "Get it from https://github.com/microsoft/DirectXShader
                           then put `dxc` on PATH or set SYLVITE_DXC to the program or its library";
 
 /// The user's DXC. Threads may share one.
-pub struct Dxc(Kind);
+pub struct Dxc {
+    path: PathBuf,
+    kind: Kind,
+}
 
 enum Kind {
-    Program(PathBuf),
+    Program,
     Library(Library),
 }
 
@@ -40,28 +43,51 @@ impl Dxc {
 
     fn open(path: &Path) -> Result<Self, String> {
         if names_a_library(path) {
-            return Library::open(path).map(|library| Self(Kind::Library(library)));
+            return Library::open(path).map(|library| Self { path: path.into(), kind: Kind::Library(library) });
         }
         Command::new(path).arg("--version").output().map_err(|error| error.to_string())?;
-        Ok(Self(Kind::Program(path.to_owned())))
+        Ok(Self { path: path.into(), kind: Kind::Program })
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What the program says of itself. The library says nothing.
+    #[cfg(feature = "cli")]
+    pub fn version(&self) -> Option<String> {
+        let output = matches!(self.kind, Kind::Program).then(|| Command::new(&self.path).arg("--version").output());
+        Some(printed(&output?.ok()?).trim().into())
+    }
+
+    /// DXC's command line, less its files.
+    pub fn arguments(shader: &Shader, profile: &str, flags: &[&str]) -> Vec<String> {
+        let mut arguments: Vec<_> =
+            ["-T", profile, "-E", shader.entry].iter().chain(flags).map(|&word| word.to_owned()).collect();
+        arguments.extend(shader.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
+        arguments
+    }
+
+    /// What [`Dxc::spirv`] adds to that.
+    pub fn spirv_flags() -> Vec<String> {
+        vulkan::dxc_flags()
     }
 
     /// Compiles to DXIL for a `profile` such as `cs_6_0`. The `flags` are DXC's own, such as `-HV`, `2021`.
     pub fn dxil(&self, shader: &Shader, profile: &str, flags: &[&str]) -> Result<Vec<u8>> {
-        let mut arguments: Vec<_> =
-            ["-T", profile, "-E", shader.entry].iter().chain(flags).map(|&word| word.to_owned()).collect();
-        arguments.extend(shader.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
-        match &self.0 {
+        let arguments = Dxc::arguments(shader, profile, flags);
+        match &self.kind {
             Kind::Library(library) => library.compile(shader.source, &arguments),
-            Kind::Program(program) => {
-                run_program(program, shader.source, &arguments).map_err(|error| Error::failed(TOOL, error))?
+            Kind::Program => {
+                run_program(&self.path, shader.source, &arguments).map_err(|error| Error::failed(TOOL, error))?
             }
         }
     }
 
     /// Compiles plain Direct3D HLSL to SPIR-V with the bindings and layout that [`Vulkan`](super::Vulkan) expects.
     pub fn spirv(&self, shader: &Shader, profile: &str, flags: &[&str]) -> Result<Vec<u32>> {
-        let for_vulkan = vulkan::dxc_flags();
+        let for_vulkan = Dxc::spirv_flags();
         let flags: Vec<_> = for_vulkan.iter().map(String::as_str).chain(flags.iter().copied()).collect();
         let binary = self.dxil(shader, profile, &flags)?;
         ash::util::read_spv(&mut io::Cursor::new(binary)).map_err(|error| Error::failed(TOOL, error))

@@ -41,6 +41,19 @@ impl Fxc {
         Error::Missing(format!("cannot run {} as FXC: {why}. {HOW_TO_GET}", path.display()))
     }
 
+    #[cfg(feature = "cli")]
+    pub fn path(&self) -> &Path {
+        &self.program
+    }
+
+    /// The name that FXC leaves in its bytecode.
+    #[cfg(feature = "cli")]
+    pub fn version(&self) -> Option<String> {
+        let bytecode = self.dxbc(&Shader::new("[numthreads(1, 1, 1)] void main() {}", "main")).ok()?;
+        let start = memchr::memmem::find(&bytecode, b"Microsoft (R)")?;
+        Some(std::ffi::CStr::from_bytes_until_nul(&bytecode[start..]).ok()?.to_string_lossy().into())
+    }
+
     /// Whether [`Fxc::run`] works with this program.
     pub fn can_run(&self) -> bool {
         self.idle_hosts.is_some()

@@ -91,6 +91,20 @@ impl Vulkan {
         open::name_of(&self.properties)
     }
 
+    /// The device and its driver, with their versions.
+    #[cfg(feature = "cli")]
+    pub fn description(&self) -> String {
+        let mut driver = vk::PhysicalDeviceDriverProperties::default();
+        let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut driver);
+        // SAFETY: the handle came from this instance, and the structure is core in Vulkan 1.2.
+        unsafe { self.instance.handle.get_physical_device_properties2(self.physical, &mut chain) };
+        let [name, info] = [driver.driver_name_as_c_str(), driver.driver_info_as_c_str()]
+            .map(|text| text.unwrap_or_default().to_string_lossy());
+        let api = [vk::api_version_major, vk::api_version_minor, vk::api_version_patch]
+            .map(|part| part(self.properties.api_version));
+        format!("{}, driver {name} {info}, API {}.{}.{}", self.name(), api[0], api[1], api[2])
+    }
+
     /// Runs SPIR-V from [`Dxc::spirv`](super::Dxc::spirv), and returns the final bytes of each resource.
     ///
     /// As in Direct3D, a read outside a resource gives zero and a write outside it does nothing.

@@ -1,6 +1,7 @@
 //! The HLSL, compiled and run, against the interpreter.
 
 use std::fs;
+use std::time::Duration;
 
 use sylvite_ir::Op;
 use sylvite_passes::Registry;
@@ -9,16 +10,33 @@ use super::assert_all_pass;
 use super::operations::{Signature, all_signatures, case_of};
 use crate::tools::device::{Dxc, Fxc, Vulkan};
 use crate::tools::fuzz::dice::Dice;
+use crate::tools::fuzz::job::{Job, Run, Tools};
 use crate::tools::fuzz::oracle::Device;
-use crate::tools::fuzz::{Case, Profile, Tester};
+use crate::tools::fuzz::tester::from_device;
+use crate::tools::fuzz::{Case, Finding, Profile, Tester};
+
+/// A test program has no worker to start, so the tools run in it.
+impl Device for Tools {
+    fn is_vulkan(&self) -> bool {
+        matches!(self, Tools::Vulkan(..))
+    }
+
+    fn versions(&self) -> &[String] {
+        &[]
+    }
+
+    fn run(&self, job: &Job) -> Result<Run, Finding> {
+        self.perform(job, &|_| {}).map_err(|error| from_device(&error))
+    }
+}
 
 fn vulkan() -> Tester {
-    let device = Device::Vulkan(Dxc::find(None).unwrap(), Vulkan::open(None).unwrap().into());
-    Tester::new(&Registry::default()).with_device(Some(device))
+    let device = Tools::Vulkan(Dxc::find(None).unwrap(), Vulkan::open(None).unwrap().into());
+    Tester::new(&Registry::default()).with_device(device, Duration::MAX)
 }
 
 fn direct3d() -> Tester {
-    Tester::new(&Registry::default()).with_device(Some(Device::Fxc(Fxc::find(None).unwrap())))
+    Tester::new(&Registry::default()).with_device(Tools::Fxc(Fxc::find(None).unwrap()), Duration::MAX)
 }
 
 /// Random kernels, then each integer operation on one type or converting between two. Most must really run.
