@@ -24,7 +24,7 @@ kernel first(src: buffer<u8>, `{MARKUP}`: buffer<i32>, n: i32) {{
   `{MARKUP}`[x] = tile[7 - x] / n
 }}
 kernel second(out: buffer<i32>, n: i32) {{
-  for x in threads.x(64)
+  for x in threads.x(4)
   out[x] = (n + 1) + 2
 }}
 """
