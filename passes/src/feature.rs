@@ -305,6 +305,12 @@ impl Features {
     pub(crate) fn of_operation(op: Op, to: Scalar, from: Scalar) -> Features {
         use Feature::*;
         use Scalar::*;
+        // The manager asks this of every value after every pass, and most are arithmetic on words.
+        if matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max | Op::Shl | Op::Shr | Op::And)
+            && matches!(to, I32 | U32)
+        {
+            return Features::default();
+        }
         let wide = |ty: Scalar| matches!(ty, I64 | U64);
         let is_cast = op == Op::Cast;
         let crosses_double = (from == F64 && wide(to)) || (wide(from) && to == F64);

@@ -4,10 +4,8 @@
 //! that leaves a builder is compact, so nothing about it depends on how it was made: a pass behaves the same on a
 //! kernel in memory and on that kernel's dump.
 
-use std::sync::Arc;
-
 use la_arena::ArenaMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::value::ValueData;
 use crate::{Kernel, MemoryId, Node, Param, Region, Size, UniformId, Value, ValueMap};
@@ -35,39 +33,58 @@ impl Kernel {
 
     /// Names each value that text must refer to by name, and renames whatever shares a name with something earlier.
     fn settle_names(&mut self) {
-        let mut names = Names::default();
-        names.wanted.reserve(self.values.len() / 2);
-        names.taken.reserve(self.values.len() / 2);
-        names.wanted.extend(self.labels.0.iter().filter_map(|label| label.name.clone()));
-        self.settle_declared_names(&mut names);
-        self.settle_value_names(&mut names);
+        self.name_values();
+        // Every pass ends here, and names seldom clash. So they are only borrowed until some are found that do.
+        let mut taken = FxHashSet::with_capacity_and_hasher(self.values.len() / 2, FxBuildHasher);
+        let mut clashes = Vec::new();
+        self.each_name(|owner, name| clashes.extend((!taken.insert(name)).then_some((owner, name))));
+
+        let mut last_suffix: FxHashMap<&str, u32> = FxHashMap::default();
+        let mut renamings = Vec::new();
+        for (owner, name) in clashes {
+            let suffix = last_suffix.entry(name).or_default();
+            let renamed = loop {
+                *suffix += 1;
+                let renamed = format!("{name}.{suffix}");
+                if !taken.contains(renamed.as_str()) {
+                    break renamed;
+                }
+            };
+            renamings.push((owner, renamed));
+        }
+        for (owner, name) in renamings {
+            match owner {
+                Owner::Uniform(id) => self.uniforms[id].name = name,
+                Owner::Memory(id) => self.memories[id].name = name,
+                Owner::Blocks(axis) => self.grid.blocks[axis].name = name,
+                Owner::Threads(axis) => self.grid.threads[axis].name = name,
+                Owner::Value(value) => self.labels[value].name = Some(name.into()),
+            }
+        }
     }
 
-    /// The host knows the arguments by name, so they have first claim.
-    fn settle_declared_names(&mut self, names: &mut Names) {
-        let mut settle = |name: &mut String| *name = names.claim(name.as_str().into()).to_string();
-        for uniform in self.uniforms.values_mut() {
-            settle(&mut uniform.name);
+    /// The host knows the arguments by name, so they come first.
+    fn each_name<'k>(&'k self, mut visit: impl FnMut(Owner, &'k str)) {
+        self.uniforms.iter().for_each(|(id, uniform)| visit(Owner::Uniform(id), &uniform.name));
+        for is_argument in [true, false] {
+            let memories = self.memories.iter().filter(|(_, memory)| memory.space.is_argument() == is_argument);
+            memories.for_each(|(id, memory)| visit(Owner::Memory(id), &memory.name));
         }
-        for memory in self.memories.values_mut().filter(|memory| memory.space.is_argument()) {
-            settle(&mut memory.name);
-        }
-        for memory in self.memories.values_mut().filter(|memory| !memory.space.is_argument()) {
-            settle(&mut memory.name);
-        }
-        for grid_loop in self.grid.blocks.iter_mut().chain(&mut self.grid.threads) {
-            settle(&mut grid_loop.name);
+        self.grid.blocks.iter().enumerate().for_each(|(axis, each)| visit(Owner::Blocks(axis), &each.name));
+        self.grid.threads.iter().enumerate().for_each(|(axis, each)| visit(Owner::Threads(axis), &each.name));
+        for value in self.values() {
+            if let Some(name) = &self.labels[value].name {
+                visit(Owner::Value(value), name);
+            }
         }
     }
 
-    fn settle_value_names(&mut self, names: &mut Names) {
+    fn name_values(&mut self) {
         let use_counts = self.use_counts();
-        // New names are `v0`, `v1` and so on, from past the last such name that there is.
-        let numbers_in_use = names.wanted.iter().filter_map(|name| name.strip_prefix('v')?.parse::<u32>().ok());
-        let mut next_number = numbers_in_use.max().map_or(0, |last| u64::from(last) + 1);
+        let mut unnamed = Vec::new();
         // How deeply the text of each value nests, which is not at all once it has a name.
         let mut depths = self.value_map(0);
-        for value in self.values() {
+        for value in self.values().filter(|&value| self.labels[value].name.is_none()) {
             let needs_name = match &self[value] {
                 Node::Op(_, operands) => {
                     depths[value] = 1 + operands.iter().map(|&operand| depths[operand]).max().unwrap_or(0);
@@ -75,41 +92,31 @@ impl Kernel {
                 }
                 leaf => *leaf == Node::Var,
             };
-            let name = &mut self.labels[value].name;
-            if needs_name && name.is_none() {
-                *name = Some(format!("v{next_number}").into());
-                next_number += 1;
-            }
-            if let Some(name) = name {
-                *name = names.claim(name.clone());
+            if needs_name {
+                unnamed.push(value);
                 depths[value] = 0;
             }
         }
+        if unnamed.is_empty() {
+            return;
+        }
+        // New names are `v0`, `v1` and so on, from past the last such name that there is.
+        let names = self.labels.0.iter().filter_map(|label| label.name.as_deref());
+        let last_number = names.filter_map(|name| name.strip_prefix('v')?.parse::<u32>().ok()).max();
+        for (value, number) in unnamed.into_iter().zip(last_number.map_or(0, |last| u64::from(last) + 1)..) {
+            self.labels[value].name = Some(format!("v{number}").into());
+        }
     }
 }
 
-#[derive(Default)]
-struct Names {
-    /// Names that a later value may still ask for, which a renaming must avoid.
-    wanted: FxHashSet<Arc<str>>,
-    taken: FxHashSet<Arc<str>>,
-    last_suffix: FxHashMap<Arc<str>, u32>,
-}
-
-impl Names {
-    fn claim(&mut self, name: Arc<str>) -> Arc<str> {
-        if self.taken.insert(name.clone()) {
-            return name;
-        }
-        let suffix = self.last_suffix.entry(name.clone()).or_default();
-        loop {
-            *suffix += 1;
-            let renamed: Arc<str> = format!("{name}.{suffix}").into();
-            if !self.wanted.contains(&renamed) && self.taken.insert(renamed.clone()) {
-                return renamed;
-            }
-        }
-    }
+/// Something that has a name.
+#[derive(Clone, Copy)]
+enum Owner {
+    Uniform(UniformId),
+    Memory(MemoryId),
+    Blocks(usize),
+    Threads(usize),
+    Value(Value),
 }
 
 /// Copies a kernel in program order, so that each thing is numbered when it is first used.

@@ -1,5 +1,6 @@
 //! What is known about an integer: its interval, its known bits, and its remainder by some modulus.
 
+use smallvec::SmallVec;
 use sylvite_ir::limits::MAX_BLOCKS;
 use sylvite_ir::{Const, Kernel, Node, Scalar, Stmt, Value, ValueMap};
 
@@ -215,6 +216,9 @@ impl Facts {
         if !op.is_lanewise() || kernel.ty(operands[0]).lanes != ty.lanes {
             return Facts::unknown(ty.scalar);
         }
-        Facts::after(op, ty.scalar, &operands.iter().map(|&v| known[v]).collect::<smallvec::SmallVec<[Facts; 3]>>())
+        match *operands {
+            [a, b] => Facts::after(op, ty.scalar, &[known[a], known[b]]),
+            _ => Facts::after(op, ty.scalar, &operands.iter().map(|&v| known[v]).collect::<SmallVec<[Facts; 3]>>()),
+        }
     }
 }

@@ -9,8 +9,8 @@ use super::facts::{gcd, low_bits};
 impl Facts {
     /// What holds of a lanewise operation's result, of type `ty`, on any operands with these facts.
     pub fn after(op: Op, ty: Scalar, operands: &[Facts]) -> Facts {
-        if let Some(constants) = operands.iter().map(|facts| facts.constant()).collect::<Option<SmallVec<[Const; 3]>>>()
-        {
+        if operands.iter().all(|facts| facts.lowest == facts.highest) {
+            let constants: SmallVec<[Const; 3]> = operands.iter().filter_map(|facts| facts.constant()).collect();
             return Facts::exactly(eval::apply(op, ty, &constants));
         }
         let (a, b) = (operands[0], operands[operands.len() - 1]);

@@ -75,7 +75,8 @@ struct Parser<'p, 't> {
 
 impl<'p, 't> Parser<'p, 't> {
     fn new(tokens: &'p mut Tokens<'t>, name: Token) -> Self {
-        let (parameters, variables, terms, guards) = Default::default();
+        let (parameters, variables, guards) = Default::default();
+        let terms = Vec::with_capacity(MAX_TERMS / 4);
         let rule = Rule { name: name.text.into(), span: name.span, parameters, variables, terms, right: 0, guards };
         Parser { tokens, rule }
     }

@@ -81,6 +81,14 @@ impl Rule {
         &self.terms[..self.right]
     }
 
+    pub(super) fn may_be_float(&self, term: &Term) -> bool {
+        match term.ty {
+            TypeRef::Fixed(ty) => ty.is_float(),
+            TypeRef::Parameter(position) => self.parameters[position].types.iter().any(|ty| ty.is_float()),
+            TypeRef::Open => false,
+        }
+    }
+
     /// How many operations of the right side are left once constants have folded.
     pub(super) fn right_size(&self) -> usize {
         let right = &self.terms[self.right..self.guards.first().copied().unwrap_or(self.terms.len())];

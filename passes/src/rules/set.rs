@@ -8,7 +8,7 @@ use sylvite_ir::Op;
 use super::parse::parse_unchecked;
 use super::rule::{Form, Rule, Term};
 
-const BUILT_IN_FILES: [&str; 9] = [
+const BUILT_IN_FILES: [&str; 10] = [
     include_str!("../../rules/arithmetic.rules"),
     include_str!("../../rules/division.rules"),
     include_str!("../../rules/bits.rules"),
@@ -18,6 +18,7 @@ const BUILT_IN_FILES: [&str; 9] = [
     include_str!("../../rules/clamps.rules"),
     include_str!("../../rules/selects.rules"),
     include_str!("../../rules/words.rules"),
+    include_str!("../../rules/found.rules"),
 ];
 
 // A test checks their types, which takes longer than most compilations.
@@ -36,6 +37,8 @@ struct Indexed {
     rules: Vec<Rule>,
     /// By the outermost operation of the left side, the simplest right sides first.
     by_op: Vec<Vec<Entry>>,
+    /// For each operation, whether some left side may have it with a float for its result or its first operand.
+    on_floats: Vec<bool>,
 }
 
 pub struct Entry {
@@ -92,7 +95,14 @@ impl RuleSet {
         for entries in &mut by_op {
             entries.sort_by_cached_key(|entry| (!entry.collapses, rules[entry.position].right_size()));
         }
-        RuleSet(Some(Arc::new(Indexed { rules, by_op })))
+        let mut on_floats = vec![false; Op::ALL.len()];
+        for rule in &rules {
+            for term in rule.left() {
+                let Form::Op(op, operands) = &term.form else { continue };
+                on_floats[*op as usize] |= rule.may_be_float(term) || rule.may_be_float(&rule.terms[operands[0]]);
+            }
+        }
+        RuleSet(Some(Arc::new(Indexed { rules, by_op, on_floats })))
     }
 
     /// Whether this is the default set itself. Asking does not parse it.
@@ -121,6 +131,10 @@ impl RuleSet {
 
     pub(crate) fn get(&self, position: usize) -> &Rule {
         &self.indexed().rules[position]
+    }
+
+    pub(crate) fn matches_on_floats(&self, op: Op) -> bool {
+        self.indexed().on_floats[op as usize]
     }
 
     pub(crate) fn rooted_at(&self, op: Op) -> &[Entry] {

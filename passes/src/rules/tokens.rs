@@ -35,11 +35,19 @@ impl<'t> Tokens<'t> {
 
     pub fn take(&mut self) -> Token<'t> {
         let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
-        let mut rest = self.source[self.end..].trim_start_matches(is_blank);
-        while rest.starts_with("//") {
-            rest = rest.trim_start_matches(|c| c != '\n' && c != '\r').trim_start_matches(is_blank);
+        // Every compilation reads the built-in rules, so what is ASCII is passed over as bytes.
+        let mut rest = self.source[self.end..].trim_ascii_start();
+        while rest.starts_with("//") || rest.starts_with(is_blank) {
+            let comment =
+                if rest.starts_with('/') { rest.bytes().take_while(|byte| !b"\r\n".contains(byte)).count() } else { 0 };
+            rest = rest[comment..].trim_start_matches(is_blank);
         }
-        let word = rest.find(|c| is_blank(c) || matches!(c, '(' | ')' | ',' | '/')).unwrap_or(rest.len());
+        let ends_word = |c| is_blank(c) || matches!(c, '(' | ')' | ',' | '/');
+        let plain = rest
+            .bytes()
+            .take_while(|&byte| byte.is_ascii_graphic() && !matches!(byte, b'(' | b')' | b',' | b'/'))
+            .count();
+        let word = plain + rest[plain..].find(ends_word).unwrap_or(rest.len() - plain);
         let (start, length) = (self.source.len() - rest.len(), word.max(1).min(rest.len()));
         // The end of the file is shown just after the last token, not on some blank line below it.
         let span = if length == 0 { self.end..self.end.max(1) } else { start..start + length };

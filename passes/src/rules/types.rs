@@ -38,9 +38,10 @@ impl TypeSet {
     }
 
     pub fn named(name: &str) -> Option<TypeSet> {
-        let family = FAMILIES.iter().find(|family| family.0 == name);
-        let members = Scalar::ALL.iter().filter(|&&ty| family.map_or(ty.name() == name, |family| family.1(ty)));
-        Some(TypeSet(members.map(|&ty| 1 << ty as u16).sum())).filter(|set| set.0 != 0)
+        match FAMILIES.iter().find(|family| family.0 == name) {
+            Some((_, has)) => Some(TypeSet(Scalar::ALL.iter().filter(|&&ty| has(ty)).map(|&ty| 1 << ty as u16).sum())),
+            None => name.parse().ok().map(|ty: Scalar| TypeSet(1 << ty as u16)),
+        }
     }
 
     pub fn union(self, other: TypeSet) -> TypeSet {

@@ -20,6 +20,9 @@ pub struct Reach {
     scope: Scope,
     uniformity: Uniformity,
     depends_on_memory: bool,
+    /// The position of the last operation outside the graph that it needs. To the graph that is a leaf, so only this
+    /// keeps a value from being built out of its own users.
+    last_outsider: u32,
 }
 
 /// How often a value changes. The greater, the more often.
@@ -37,22 +40,26 @@ impl Rate {
 
 impl Reach {
     pub const EVERYWHERE: Reach =
-        Reach { scope: Scope::EVERYWHERE, uniformity: Uniformity::Launch, depends_on_memory: false };
+        Reach { scope: Scope::EVERYWHERE, uniformity: Uniformity::Launch, depends_on_memory: false, last_outsider: 0 };
 
-    pub fn of(kernel: &Kernel) -> ValueMap<Reach> {
+    pub fn of(kernel: &Kernel, is_member: &ValueMap<bool>) -> ValueMap<Reach> {
         let scopes = kernel.scopes();
         let uniformity = UniformityInfo::of(kernel);
-        kernel.derive(|value, _| Reach {
-            scope: scopes[value],
-            uniformity: uniformity.of_value(value),
-            depends_on_memory: uniformity.depends_on_memory(value),
+        kernel.derive(|value, known: &ValueMap<Reach>| {
+            let of_operands = kernel[value].operands().iter().map(|&operand| known[operand].last_outsider).max();
+            Reach {
+                scope: scopes[value],
+                uniformity: uniformity.of_value(value),
+                depends_on_memory: uniformity.depends_on_memory(value),
+                last_outsider: of_operands.map_or(0, |last| if is_member[value] { last } else { value.index() as u32 }),
+            }
         })
     }
 
     /// Whether this can stand wherever `other` does.
     pub fn covers(self, other: Reach) -> bool {
         let is_as_uniform = self.uniformity <= other.uniformity && self.depends_on_memory <= other.depends_on_memory;
-        is_as_uniform && self.scope.covers(other.scope)
+        is_as_uniform && self.last_outsider <= other.last_outsider && self.scope.covers(other.scope)
     }
 
     pub fn rate(self, costs: &Costs) -> Rate {
@@ -74,6 +81,7 @@ impl Reach {
             scope: self.scope.intersect(other.scope),
             uniformity: self.uniformity.max(other.uniformity),
             depends_on_memory: self.depends_on_memory || other.depends_on_memory,
+            last_outsider: self.last_outsider.max(other.last_outsider),
         }
     }
 }

@@ -50,7 +50,6 @@ impl Rewrite for Elaboration<'_> {
     }
 
     fn leaf<'b>(&self, rewriter: &Rewriter<'b>, old: Value) -> Option<Expr<'b>> {
-        let node = self.replacements[old]?;
-        matches!(self.dag.nodes[node].kind, Kind::Const(_)).then(|| self.build(rewriter, node))
+        self.replacements[old].map(|node| self.build(rewriter, node))
     }
 }

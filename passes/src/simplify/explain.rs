@@ -7,6 +7,7 @@ use sylvite_ir::{Error, Kernel, Node, Result, Scalar, Value, ValueMap};
 use super::Choice;
 use super::dag::{Dag, Kind, NodeId};
 use super::graph::{ENode, Graph};
+use super::members::Extent;
 use super::saturate::{NORMAL_FORM, saturate};
 use crate::{Feature, Features, Options};
 
@@ -72,8 +73,8 @@ impl Explanation {
         if let Some((_, span)) = Features::new(&[Feature::Vectors]).find_in(kernel) {
             return Err(Error::new("the simplifier does not take vectors").with_help("run `scalarize` first").at(span));
         }
-        let mut saturated = saturate(kernel, options, true);
-        let start = saturated.nodes[value];
+        let mut saturated = saturate(kernel, options, Extent::Everything);
+        let start = saturated.nodes[value].expect("every value has entered");
         let sizes = kernel.derive(|value, sizes: &ValueMap<u64>| {
             kernel[value].operands().iter().fold(1, |size: u64, &operand| size.saturating_add(sizes[operand]))
         });

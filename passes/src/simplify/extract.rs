@@ -3,10 +3,10 @@
 //! This is the method of technology mapping. A first guess shares the cost of a class among its users in the input.
 //! Then each choice is revised by what it really adds to the DAG, given all the others.
 
-use egg::Id;
-use sylvite_ir::{Kernel, ValueMap};
+use sylvite_ir::Kernel;
 
 use super::candidates::{Candidate, Candidates, Choices};
+use super::saturate::Saturated;
 
 /// Classes that one revision may bring into or out of use. Without it, a long chain would take quadratic time.
 const MAX_DISTURBANCE: usize = 64;
@@ -14,30 +14,30 @@ const MAX_DISTURBANCE: usize = 64;
 pub struct Extraction<'g> {
     pub all: Candidates<'g>,
     chosen: Vec<usize>,
-    /// How many statements and chosen nodes in use have each class as an operand.
+    /// How many statements, operations outside the graph and chosen nodes in use have each class as an operand.
     pub uses: Vec<u32>,
-    /// The classes that statements use, in program order.
+    /// The classes that are used outside the graph, in program order.
     pub roots: Vec<usize>,
 }
 
 impl<'g> Extraction<'g> {
-    /// The choice for the classes that the statements of `kernel` use. `nodes` has the node of each value.
-    pub fn of(all: Candidates<'g>, kernel: &Kernel, nodes: &ValueMap<Id>) -> Extraction<'g> {
+    /// The choice for the classes that `kernel` uses outside the graph.
+    pub fn of(all: Candidates<'g>, kernel: &Kernel, saturated: &Saturated) -> Extraction<'g> {
         let (mut expected, mut uses) = (vec![0; all.classes.len()], vec![0; all.classes.len()]);
-        let mut by_statements = kernel.use_counts();
+        let mut from_outside = kernel.use_counts();
         let mut roots = Vec::new();
+        let position = |value| all.position(saturated.nodes[value]?);
         for value in kernel.values().rev() {
-            let Some(class) = all.position(nodes[value]) else { continue };
-            roots.extend((by_statements[value] > 0).then_some(class));
+            let Some(class) = position(value) else { continue };
+            roots.extend((from_outside[value] > 0).then_some(class));
             // Its users among the values are later, and have been taken off already.
-            uses[class] += by_statements[value];
-            expected[class] += by_statements[value];
-            for &operand in kernel[value].operands() {
-                by_statements[operand] -= 1;
-                all.position(nodes[operand])
-                    .filter(|&used| used != class)
-                    .into_iter()
-                    .for_each(|used| expected[used] += 1);
+            uses[class] += from_outside[value];
+            expected[class] += from_outside[value];
+            for &operand in kernel[value].operands().iter().filter(|_| saturated.is_member[value]) {
+                from_outside[operand] -= 1;
+                if let Some(used) = position(operand).filter(|&used| used != class) {
+                    expected[used] += 1;
+                }
             }
         }
         roots.reverse();

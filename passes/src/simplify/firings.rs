@@ -39,7 +39,7 @@ pub fn remark_on_firings(kernel: &Kernel, saturated: &Saturated, rules: &RuleSet
     let mut names: FxHashMap<Id, &str> = FxHashMap::default();
     let is_operation = |value: &Value| kernel.op(*value).is_some();
     for value in kernel.values().filter(is_operation) {
-        let node = saturated.nodes[value];
+        let Some(node) = saturated.nodes[value] else { continue };
         spans.entry(node).or_insert(kernel.span_of(value));
         if let Some(name) = kernel.name_of(value) {
             names.entry(node).or_insert(name);

@@ -17,7 +17,7 @@ pub type Graph = egg::EGraph<ENode, Knowledge>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ENode {
     Const(Const),
-    /// An argument, a grid index or a variable. Loads enter as these.
+    /// An argument, a grid index, a variable, or an operation that stays outside the graph. Loads enter as these.
     Leaf(Value),
     Op(Op, Scalar, SmallVec<[Id; 4]>),
 }
@@ -82,19 +82,11 @@ impl Analysis<ENode> for Knowledge {
     type Data = Class;
 
     fn make(graph: &mut Graph, node: &ENode, _: Id) -> Class {
-        let mut facts = match node {
-            ENode::Const(constant) => Facts::exactly(*constant),
-            ENode::Leaf(value) => graph.analysis.seeds[*value],
-            ENode::Op(op, ty, operands) => Facts::after(
-                *op,
-                *ty,
-                &operands.iter().map(|&id| graph[id].data.facts).collect::<SmallVec<[Facts; 3]>>(),
-            ),
+        let (facts, form) = match node {
+            ENode::Const(constant) => (Facts::exactly(*constant), None),
+            ENode::Leaf(value) => (graph.analysis.seeds[*value], None),
+            ENode::Op(op, ty, operands) => analyse_operation(graph, *op, *ty, operands),
         };
-        let form = if facts.constant().is_some() { None } else { form_of_node(graph, node) };
-        if let Some(form) = form {
-            facts = sharpened(facts, form, &graph.analysis.algebra);
-        }
         Class { facts, form, is_opaque: form.is_none(), refinements: 0 }
     }
 
@@ -130,26 +122,33 @@ impl Analysis<ENode> for Knowledge {
     }
 }
 
-fn form_of_node(graph: &mut Graph, node: &ENode) -> Option<Form> {
-    let ENode::Op(op, ty, operands) = node else { return None };
-    let (first, last) = (&graph[operands[0]].data.facts, &graph[operands[operands.len() - 1]].data.facts);
-    if !has_form(*op, *ty, first.ty(), last.constant()) {
-        return None;
+fn analyse_operation(graph: &mut Graph, op: Op, ty: Scalar, operands: &[Id]) -> (Facts, Option<Form>) {
+    let (mut known, mut forms) = (SmallVec::<[Facts; 3]>::new(), SmallVec::<[Option<Form>; 3]>::new());
+    for &operand in operands {
+        let class = &graph[operand].data;
+        known.push(class.facts);
+        forms.push(class.form);
     }
-    let operands: SmallVec<[Operand; 3]> = operands.iter().map(|&class| as_operand(graph, class)).collect();
-    graph.analysis.algebra.after(*op, *ty, &operands)
+    let facts = Facts::after(op, ty, &known);
+    if facts.constant().is_some() || !has_form(op, ty, known[0].ty(), known[known.len() - 1].constant()) {
+        return (facts, None);
+    }
+    let mut with_forms = SmallVec::<[Operand; 3]>::new();
+    for ((&class, facts), form) in operands.iter().zip(&known).zip(forms) {
+        let form = facts.constant().map(Form::of_constant).or(form).unwrap_or_else(|| form_as_leaf(graph, class));
+        with_forms.push(Operand { form, facts });
+    }
+    let form = graph.analysis.algebra.after(op, ty, &with_forms);
+    (form.map_or(facts, |form| sharpened(facts, form, &graph.analysis.algebra)), form)
 }
 
-/// The form and the facts of a class of integers or conditions.
-pub fn as_operand(graph: &mut Graph, class: Id) -> Operand {
-    let Class { facts, form, .. } = graph[class].data;
-    let form = facts.constant().map(Form::of_constant).or(form).unwrap_or_else(|| {
-        let form = graph.analysis.algebra.leaf(class, facts);
-        graph.analysis.by_form.insert((facts.ty(), form), class);
-        graph[class].data.form = Some(form);
-        form
-    });
-    Operand { form, facts }
+/// Gives an opaque class the form that stands for itself.
+fn form_as_leaf(graph: &mut Graph, class: Id) -> Form {
+    let facts = graph[class].data.facts;
+    let form = graph.analysis.algebra.leaf(class, facts);
+    graph.analysis.by_form.insert((facts.ty(), form), class);
+    graph[class].data.form = Some(form);
+    form
 }
 
 /// Terms that have cancelled no longer widen the interval.

@@ -1,7 +1,8 @@
 //! Algebraic simplification on an e-graph.
 //!
 //! 1. [`scoped`] settles what the branches and loops around a value decide.
-//! 2. [`saturate`] grows the e-graph by the rules. Each class has facts and a normal form from the [`algebra`].
+//! 2. [`saturate`] puts the [`members`] in the e-graph, and grows it by the rules. Each class has facts, and a normal
+//!    form from the [`algebra`].
 //! 3. [`extract`] chooses a node of each class from the [`candidates`], which gives a [`dag`].
 //! 4. [`regroup`] writes sums, clamps and conditions afresh from their forms, sharing what it can.
 //! 5. [`elaborate`] builds the kernel.
@@ -15,6 +16,7 @@ mod extract;
 mod firings;
 mod graph;
 mod matcher;
+mod members;
 mod regroup;
 mod saturate;
 mod scoped;
@@ -24,19 +26,21 @@ use sylvite_ir::{Kernel, Result, Span, ValueMap};
 
 use crate::{Context, Options, pass};
 use candidates::{Candidates, Reach};
-use dag::{Dag, NodeId};
+use dag::{Dag, Kind, NodeId};
 use elaborate::Elaboration;
 pub use explain::{Explanation, GraphNode, Rewriting};
 use extract::Extraction;
+use members::Extent;
 use regroup::{Regrouping, Style};
 use saturate::Saturated;
 
 pass! {
-    /// Simplifies arithmetic on an e-graph, by the rules that `sylvite rules` lists.
+    /// Simplifies arithmetic on an e-graph, by normal forms and by the rules that `sylvite rules` lists.
     ///
     /// A rule fires only where the interval, known bits and modulus of its variables prove its guards, and only if it
     /// needs no feature that the kernel lacks, so the pass is safe at any stage of lowering. The cheapest DAG is
-    /// extracted, with loops weighted. If that is no cheaper than the input, the input stays.
+    /// extracted, with loops weighted, and its sums are regrouped to share work and to lift it out of loops. If that is no
+    /// cheaper than the input, the input stays. A run that another follows leaves the regrouping of sums to that one.
     ///
     /// ```text
     /// for x in threads.x(16)
@@ -52,7 +56,10 @@ pass! {
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let options = context.options();
-    let mut saturated = saturate::saturate(kernel, options, false);
+    // The passes before the next run see through sums, and make many more.
+    let takes_sums = !context.runs_again;
+    let mut saturated =
+        saturate::saturate(kernel, options, if takes_sums { Extent::Changeable } else { Extent::Urgent });
     for (rule, &times) in options.rules.iter().zip(&saturated.fired).filter(|&(_, &times)| times > 0) {
         context.count(&format!("rule {}", rule.name()), times);
     }
@@ -67,8 +74,6 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     remarks.idle("no rule or normal form gives anything cheaper");
 
-    // The passes before the next run see through sums, and make many more.
-    let takes_sums = !context.runs_again;
     if !takes_sums && !saturated.learned && !regroup::has_shrunk_forms(&saturated.graph) {
         return Ok(None);
     }
@@ -99,8 +104,8 @@ struct Choice {
 
 impl Choice {
     fn extract(kernel: &Kernel, saturated: &Saturated, options: &Options) -> Choice {
-        let (graph, reach) = (&saturated.graph, Reach::of(kernel));
-        let extraction = Extraction::of(Candidates::of(graph, &reach, &options.costs), kernel, &saturated.nodes);
+        let (graph, reach) = (&saturated.graph, Reach::of(kernel, &saturated.is_member));
+        let extraction = Extraction::of(Candidates::of(graph, &reach, &options.costs), kernel, saturated);
         let positions = (0..graph.nodes().len()).map(|id| extraction.all.position(id.into())).collect();
         Choice { dag: Dag::of(&extraction, graph), positions, reach }
     }
@@ -128,8 +133,9 @@ impl Choice {
     /// scope wherever the value is. Such a value keeps its own operation.
     fn replacements(&self, kernel: &Kernel, saturated: &Saturated) -> ValueMap<Option<NodeId>> {
         kernel.derive(|value, _| {
-            let node = self.positions[usize::from(saturated.nodes[value])]?;
-            self.dag.nodes[node].reach.covers(self.reach[value]).then_some(node)
+            let node = self.positions[usize::from(saturated.nodes[value]?)]?;
+            let is_outsider = !saturated.is_member[value] && !matches!(self.dag.nodes[node].kind, Kind::Const(_));
+            (!is_outsider && self.dag.nodes[node].reach.covers(self.reach[value])).then_some(node)
         })
     }
 }

@@ -18,6 +18,9 @@ use crate::{Costs, Features, Options};
 /// Rounding errors in the weights must not pass for a gain.
 const LEAST_GAIN: f64 = 1e-6;
 
+/// A sweep that changes fewer than one node in this many is the last, since the next would find almost nothing.
+const NODES_PER_CHANGE: u64 = 32;
+
 /// What new operations may be, and what they cost.
 pub struct Style {
     pub costs: Costs,
@@ -99,7 +102,7 @@ pub fn has_shrunk_forms(graph: &Graph) -> bool {
 }
 
 impl Regrouping<'_> {
-    /// Sweeps until nothing gains or the rounds are spent, showing each change. Returns how many there were.
+    /// Sweeps until little gains or the rounds are spent, showing each change. Returns how many there were.
     pub fn run(&mut self, rounds: u32, mut observe: impl FnMut(&Dag)) -> u64 {
         let mut workspace = Workspace::default();
         let mut changes = 0;
@@ -108,7 +111,10 @@ impl Regrouping<'_> {
             let order = self.dag.in_order();
             let is_partial = self.partial_sums(&order);
             let mut passed = Passed { contains: vec![false; self.dag.nodes.len()], ..Passed::default() };
-            passed.by_form.reserve(order.len());
+            let count = order.len();
+            passed.by_form.reserve(count / 2);
+            passed.by_terms.reserve(count / 2);
+            passed.by_atom.reserve(count / 4);
             for id in order {
                 if let Kind::Op(_) | Kind::Same = self.dag.nodes[id].kind {
                     self.dag.nodes[id].reach = self.dag.reach_of(&self.dag.nodes[id].operands);
@@ -119,7 +125,7 @@ impl Regrouping<'_> {
                 }
                 self.pass(id, &mut passed);
             }
-            if changes == before {
+            if (changes - before) * NODES_PER_CHANGE <= count as u64 {
                 break;
             }
         }

@@ -6,12 +6,13 @@
 use egg::{Id, Language};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
-use sylvite_ir::{Const, Kernel, Node, Op, Scalar, ValueMap, eval};
+use sylvite_ir::{Const, Kernel, Op, Scalar, Value, ValueMap, eval};
 
 use super::algebra::Algebra;
 use super::firings::{FIRINGS_KEPT, Firing};
 use super::graph::{self, ENode, Graph, Knowledge, unite};
 use super::matcher::{self, Match};
+use super::members::{Extent, members};
 use super::scoped::{Known, settled_values};
 use crate::analysis::FactsInScope;
 use crate::rules::{Domain, Form, RuleSet, TermId};
@@ -31,8 +32,10 @@ pub const NORMAL_FORM: &str = "normal form";
 
 pub struct Saturated {
     pub graph: Graph,
-    /// The node of each of the kernel's values.
-    pub nodes: ValueMap<Id>,
+    /// The node of each of the kernel's values that has entered the graph, as an operation or as a leaf.
+    pub nodes: ValueMap<Option<Id>>,
+    /// Which entered as operations.
+    pub is_member: ValueMap<bool>,
     /// How many times each rule of the set merged two classes.
     pub fired: Vec<u64>,
     /// The first few of those times for each rule.
@@ -47,12 +50,16 @@ pub struct Saturated {
     pub stopped: &'static str,
 }
 
-/// The e-graph of a scalar kernel. With `explained`, it remembers why its classes were merged.
-pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturated {
+/// The e-graph of a scalar kernel. If it is to have everything, it also remembers why its classes were merged.
+pub fn saturate(kernel: &Kernel, options: &Options, extent: Extent) -> Saturated {
+    let explained = extent == Extent::Everything;
     let facts = FactsInScope::of(kernel);
-    let settled = settled_values(kernel, &facts);
+    let settled = if extent == Extent::Urgent { FxHashMap::default() } else { settled_values(kernel, &facts) };
+    let seeds = facts.into_everywhere();
+    let mut is_member = members(kernel, &seeds, &options.rules, extent);
+    settled.keys().for_each(|&value| is_member[value] = true);
     let graph = Graph::new(Knowledge {
-        seeds: facts.into_everywhere(),
+        seeds,
         changed: Vec::new(),
         folded: 0,
         algebra: Algebra::with_capacity(kernel.values().len()),
@@ -70,26 +77,27 @@ pub fn saturate(kernel: &Kernel, options: &Options, explained: bool) -> Saturate
         postponed: Vec::new(),
         exhausted: None,
     };
-    let nodes = kernel.derive(|value, nodes: &ValueMap<Id>| {
+    let mut nodes = kernel.value_map(None);
+    for value in kernel.values() {
         // The limit grows with the input, so that the start of a kernel cannot spend the share of its end.
         grower.node_limit += options.budget.growth as usize;
-        match settled.get(&value) {
-            Some(&Known::Operand(operand)) => return nodes[operand],
-            Some(&Known::Truth(truth)) => return grower.insert(ENode::Const(truth.into())),
-            None => {}
-        }
-        grower.insert(match &kernel[value] {
-            Node::Const(constant) => ENode::Const(*constant),
-            Node::Op(op, operands) => {
-                ENode::Op(*op, kernel.ty(value).scalar, operands.iter().map(|&v| nodes[v]).collect())
+        nodes[value] = match (settled.get(&value), kernel.op(value)) {
+            (Some(&Known::Operand(operand)), _) => Some(grower.operand(kernel, operand, &mut nodes)),
+            (Some(&Known::Truth(truth)), _) => Some(grower.insert(ENode::Const(truth.into()))),
+            (None, Some((op, operands))) if is_member[value] => {
+                let operands = operands.iter().map(|&operand| grower.operand(kernel, operand, &mut nodes)).collect();
+                Some(grower.insert(ENode::Op(op, kernel.ty(value).scalar, operands)))
             }
-            _ => ENode::Leaf(value),
-        })
-    });
+            _ if explained || grower.graph.analysis.seeds[value].constant() != kernel.constant(value) => {
+                Some(grower.operand(kernel, value, &mut nodes))
+            }
+            _ => None,
+        };
+    }
     let stopped = grower.finish();
     let Grower { graph, fired, firings, allowed, .. } = grower;
     let learned = graph.number_of_classes() < graph.nodes().len() || !settled.is_empty();
-    Saturated { graph, nodes, fired, firings, learned, settled: settled.len() as u64, allowed, stopped }
+    Saturated { graph, nodes, is_member, fired, firings, learned, settled: settled.len() as u64, allowed, stopped }
 }
 
 struct Grower<'r> {
@@ -111,6 +119,10 @@ struct Grower<'r> {
 impl Grower<'_> {
     /// Runs the later rounds, and says why they stopped.
     fn finish(&mut self) -> &'static str {
+        if self.graph.number_of_classes() == self.graph.nodes().len() && self.postponed.is_empty() {
+            // Nothing has been merged, so there is nothing to restore or to look at again.
+            return self.exhausted.unwrap_or("saturated");
+        }
         for round in 1.. {
             graph::rebuild(&mut self.graph);
             let stale = self.stale_classes();
@@ -143,10 +155,16 @@ impl Grower<'_> {
         stale
     }
 
+    /// The node of a value. One that has none yet enters as a leaf.
+    fn operand(&mut self, kernel: &Kernel, value: Value, nodes: &mut ValueMap<Option<Id>>) -> Id {
+        *nodes[value]
+            .get_or_insert_with(|| self.insert(kernel.constant(value).map_or(ENode::Leaf(value), ENode::Const)))
+    }
+
     fn insert(&mut self, node: ENode) -> Id {
-        let size = self.graph.total_size();
+        let (size, is_leaf) = (self.graph.total_size(), node.is_leaf());
         let id = self.graph.add_uncanonical(node);
-        if self.graph.total_size() > size {
+        if self.graph.total_size() > size && !is_leaf {
             let node = self.graph[id].nodes[0].clone();
             if !self.join_same_form(id, &node) && !self.join_mirror_image(id, &node) {
                 self.rewrite(id, &node);

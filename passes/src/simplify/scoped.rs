@@ -28,7 +28,7 @@ pub fn settled_values(kernel: &Kernel, facts: &FactsInScope) -> FxHashMap<Value,
     for value in kernel.values().rev() {
         let (Some(region), Some((op, operands))) = (places.of_value[value.index()], kernel.op(value)) else { continue };
         operands.iter().for_each(|&operand| places.note_use(operand, region));
-        let is_order = matches!(op, Op::Lt | Op::Le | Op::Eq | Op::Ne | Op::Min | Op::Max | Op::Mod);
+        let is_order = matches!(op, Op::Lt | Op::Le | Op::Eq | Op::Ne | Op::Min | Op::Max | Op::Mod | Op::Rem);
         if is_order && places.regions[region].has_facts && kernel.ty(operands[0]).scalar.is_int() {
             asked.push((region, value));
         }
@@ -48,7 +48,7 @@ fn settle(kernel: &Kernel, here: &mut FactsAt, value: Value) -> Option<Known> {
         Op::Min | Op::Max if here.is_at_most(a, b) => Some(Known::Operand(if op == Op::Min { a } else { b })),
         Op::Min | Op::Max if here.is_at_most(b, a) => Some(Known::Operand(if op == Op::Min { b } else { a })),
         Op::Min | Op::Max => None,
-        Op::Mod => (here.facts(a).lowest() >= 0 && here.is_less(a, b)).then_some(Known::Operand(a)),
+        Op::Mod | Op::Rem => (here.facts(a).lowest() >= 0 && here.is_less(a, b)).then_some(Known::Operand(a)),
         _ => here.decide(value).map(Known::Truth),
     }
 }

@@ -112,8 +112,9 @@ impl Compare {
         let slots: Vec<_> =
             subjects.par_iter().map(|subject| slots_of(&subject.baseline, &baseline.compiler, has_fxc)).collect();
         subjects.iter_mut().zip(slots).for_each(|(subject, slots)| subject.baseline_slots = slots);
-        let rows = subjects.iter().map(|subject| subject.row(Ok(figures(&subject.baseline, subject.baseline_slots))));
-        let mut variants = vec![Variant { name: BASELINE.into(), flags: self.baseline.clone(), rows: rows.collect() }];
+        // The first compilations were slowed by cold caches, and sped up by there being no other threads yet.
+        let rows = self.rows(&baseline, &baseline, &subjects, has_fxc);
+        let mut variants = vec![Variant { name: BASELINE.into(), flags: self.baseline.clone(), rows }];
         for (done, setup) in setups.iter().enumerate() {
             Progress::overwrite(&format!("variant {} of {}", done + 1, setups.len()));
             let rows = self.rows(setup, &baseline, &subjects, has_fxc);
@@ -143,7 +144,7 @@ impl Compare {
         let mut subjects = Vec::new();
         for file in files {
             for kernel in &file.kernels {
-                match measure::compile(kernel, baseline, self.repeats) {
+                match measure::compile(kernel, baseline, 1) {
                     Ok(baseline) => subjects.push(Subject { file, kernel, baseline, baseline_slots: None }),
                     Err(error) => file.source.warning(&error.with_help("this kernel is left out")).show(),
                 }

@@ -99,7 +99,11 @@ fn cover(examples: &[Example], fixed: &[usize], general_count: usize) -> Option<
 }
 
 fn integer_leaves(site: &Site) -> Vec<&Term> {
-    site.pattern.parts().into_iter().filter(|part| part.operands().is_empty() && !part.ty().is_float()).collect()
+    site.pattern
+        .parts()
+        .into_iter()
+        .filter(|part| matches!(part, Term::Variable(..) | Term::Constant(..)) && !part.ty().is_float())
+        .collect()
 }
 
 /// Conditions that name no number of the site, the simplest first.
@@ -125,6 +129,11 @@ fn relations(site: &Site, right: &Term) -> Vec<Term> {
             a.binary(Op::Lt, &width),
         ]);
         if a.is_constant() {
+            guards.extend([
+                a.with_number(Op::Eq, 1),
+                a.with_number(Op::Eq, -1),
+                a.binary(Op::Eq, &width.with_number(Op::Sub, 1)),
+            ]);
             guards.push(is_zero(a.binary(Op::And, &a.with_number(Op::Add, 1))));
             let others = site.pattern.parts().into_iter().map(Term::ty).filter(|ty| ty.is_int() && *ty != a.ty());
             guards.extend(others.map(|ty| a.cast(ty).with_number(Op::Eq, -1)));

@@ -122,7 +122,7 @@ fn site(kernel: &Kernel, facts: &ValueMap<Facts>, inside: &[Value]) -> Option<Si
     let pattern = pattern(kernel, inside[0], inside, &mut leaves);
     let variables = leaves.iter().filter(|&&leaf| kernel.constant(leaf).is_none()).count();
     let facts = leaves.iter().map(|&leaf| facts[leaf]).collect();
-    let is_small = variables <= MAX_VARIABLES && leaves.len() <= MAX_LEAVES;
+    let is_small = (1..=MAX_VARIABLES).contains(&variables) && leaves.len() <= MAX_LEAVES;
     is_small.then_some(Site { pattern, facts, kernels: Vec::new(), occurrences: 0 })
 }
 
@@ -130,6 +130,10 @@ fn pattern(kernel: &Kernel, value: Value, inside: &[Value], leaves: &mut Vec<Val
     let ty = kernel.ty(value).scalar;
     if let Some((op, operands)) = kernel.op(value).filter(|_| inside.contains(&value)) {
         return Term::Op(op, ty, operands.iter().map(|&operand| pattern(kernel, operand, inside, leaves)).collect());
+    }
+    // What holds for zero seldom holds for other constants.
+    if let Some(zero) = kernel.constant(value).filter(|constant| constant.bits() == 0 && ty.is_int()) {
+        return Term::Number(zero);
     }
     let position = leaves.iter().position(|&leaf| leaf == value).unwrap_or_else(|| {
         leaves.push(value);

@@ -7,6 +7,7 @@ use crate::analysis::gcd;
 
 /// Each pair of operands is compared, so a longer list is not flattened.
 const MAX_OPERANDS: usize = 8;
+const MAX_MERGE_DEPTH: u32 = 4;
 
 impl Choice {
     /// The choice that picks the same one from the negated operands.
@@ -112,6 +113,13 @@ impl Algebra {
 
     /// The extreme of two forms, if they share an outer operation that it can move inside.
     fn merged(&mut self, choice: Choice, a: Form, b: Form) -> Option<Form> {
+        self.merge_depth += 1;
+        let merged = if self.merge_depth <= MAX_MERGE_DEPTH { self.moved_inside(choice, a, b) } else { None };
+        self.merge_depth -= 1;
+        merged
+    }
+
+    fn moved_inside(&mut self, choice: Choice, a: Form, b: Form) -> Option<Form> {
         if let (Some((left, divisor)), Some((right, other_divisor))) = (self.as_quotient(a), self.as_quotient(b)) {
             if divisor != other_divisor {
                 return None;

@@ -156,6 +156,8 @@ pub struct Algebra {
     sum_summaries: Vec<Summary>,
     /// The forms that the search for an order has been asked about, with whether it proved them not negative.
     orders: FxHashMap<Form, bool>,
+    /// How many merges of the operands of a minimum or maximum are under way, each inside the one before.
+    merge_depth: u32,
 }
 
 impl Algebra {
@@ -169,6 +171,7 @@ impl Algebra {
             sums: IndexSet::with_capacity_and_hasher(values, FxBuildHasher),
             sum_summaries: Vec::with_capacity(values),
             orders: FxHashMap::default(),
+            merge_depth: 0,
         };
         algebra.intern_terms(Terms::new());
         algebra

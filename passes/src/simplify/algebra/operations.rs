@@ -11,9 +11,9 @@ const MAX_PRODUCT_TERMS: usize = 12;
 const MAX_FACTORS: usize = 3;
 
 #[derive(Clone, Copy)]
-pub struct Operand {
+pub struct Operand<'f> {
     pub form: Form,
-    pub facts: Facts,
+    pub facts: &'f Facts,
 }
 
 /// Whether an operation may have a form. `first` is the type of its first operand, and `last` its last if constant.
@@ -93,7 +93,7 @@ impl Algebra {
     }
 
     /// A form that is not negative just where `a < b` or `a <= b` holds.
-    pub fn margin(&mut self, op: Op, a: Operand, b: Operand) -> Option<Form> {
+    fn margin(&mut self, op: Op, a: Operand, b: Operand) -> Option<Form> {
         let (lesser, greater) = (self.exact(a), self.exact(b));
         self.minus(greater, lesser)?.offset(-i64::from(op == Op::Lt))
     }
@@ -132,7 +132,7 @@ impl Algebra {
         let raised = 2i64.checked_pow(ty.bits()).and_then(|period| form.offset(period));
         match raised.filter(|&raised| self.fits(raised, ty)) {
             Some(raised) => raised,
-            None => self.intern_atom(Atom::Wrapped(ty, form), Some(Bounds::of(facts))),
+            None => self.intern_atom(Atom::Wrapped(ty, form), Some(Bounds::of(*facts))),
         }
     }
 
