@@ -23,6 +23,7 @@ from report import report
 ROOT = Path(__file__).resolve().parent.parent
 YARDSTICK = ROOT / "tests/yardstick"
 OWN_CASES = [YARDSTICK / name for name in ("cases/apps.py", "tuned", "expert", "holdout")]
+CUDA_ONLY = ("lanes.", "variants.atomic")
 YARDSTICK_HOME = Path(os.environ.get("YARDSTICK_HOME", Path.home() / ".cache/yardstick"))
 
 
@@ -80,13 +81,13 @@ def import_cases(places: list[Path]) -> dict[str, str]:
 
 
 def matching_apps(options: argparse.Namespace) -> dict[str, bool]:
-    """Each app, and whether Halide's own D3D12 back end runs it. The others are left out unless they use lanes, which
-    Halide has on CUDA."""
+    """Each app, and whether Halide's own D3D12 back end runs it. The others are left out, unless it refuses a
+    schedule that its CUDA back end takes."""
     verdicts = import_cases(options.cases or OWN_CASES)
     globs = options.only or ["*" if options.cases else "apps.*"]
     names = [name for name in CASES if any(fnmatch.fnmatch(name, glob) for glob in globs)]
     runs = {name: verdicts.get(name, "ok") == "ok" for name in names}
-    return {name: runs[name] for name in names if runs[name] or name.startswith("lanes.")}
+    return {name: runs[name] for name in names if runs[name] or name.startswith(CUDA_ONLY)}
 
 
 def main() -> int:
