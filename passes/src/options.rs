@@ -117,6 +117,11 @@ impl Options {
         self.shader_model < 60
     }
 
+    /// Whether every buffer will be a typed, writable view.
+    pub(crate) fn has_typed_views(&self) -> bool {
+        self.bindings == Bindings::Halide || self.tuning.views_as_halide() != 0
+    }
+
     /// The features that the target has, which passes therefore leave alone.
     pub fn native(&self) -> Features {
         self.target().native_features()

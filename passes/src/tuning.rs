@@ -96,6 +96,8 @@ settings! {
     jam_min_threads: "jam-threads.min-threads" = 64 in 1..=1024;
     /// The most values that a kernel whose threads are all busy may grow to. A large one has enough to overlap already.
     jam_max_total_size: "jam-threads.max-total-size" = 1600 in 0..=16384;
+    /// The most accesses at loaded indices that such a kernel may make in each thread, through typed views.
+    jam_max_lookups: "jam-threads.max-lookups" = 7 in 0..=65536;
     /// The most values in a kernel that is copied for each round.
     jam_max_size: "jam-threads.max-size" = 1024 in 0..=4096;
 

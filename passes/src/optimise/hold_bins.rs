@@ -1,14 +1,17 @@
+use std::ops::Range;
+
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use sylvite_ir::{
-    Expr, Kernel, Loop, Memory, MemoryId, Place, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId, Value,
+    Builder, Expr, Kernel, Loop, Memory, MemoryId, Place, Region, Result, Rewriter, Scalar, Size, Space, Stmt, StmtId,
+    Value,
 };
 
 use crate::analysis::{
     Access, Affine, Aliasing, CodeSize, Effects, FactsInScope, Separation, UniformityInfo, accesses, executions,
     fallback_stmts, integer_range,
 };
-use crate::transform::{StmtRewrite, counted_loops};
+use crate::transform::{StmtRewrite, build_loop, counted_loops};
 use crate::{Context, Tuning, pass};
 
 pass! {
@@ -28,13 +31,14 @@ pass! {
     /// ```text
     /// for i in range(0, 64) {
     ///   let bin = src[i] & 1
-    ///   if touched & (1 << bin) == 0 { load the bin into held[0] or held[1], and note that in touched }
-    ///   let sum = select(bin == 1, held[1], held[0]) + 1
-    ///   held[0] = select(bin == 0, sum, held[0])
-    ///   held[1] = select(bin == 1, sum, held[1])
+    ///   let old = if touched & (1 << bin) == 0 { sums[x + bin * stride] } else { select(bin == 1, held[1], held[0]) }
+    ///   held[0] = select(bin == 0, old + 1, held[0])
+    ///   held[1] = select(bin == 1, old + 1, held[1])
+    ///   touched = touched | (1 << bin)
     /// }
-    /// if touched & 1 != 0 { sums[x] = held[0] }
-    /// if touched & 2 != 0 { sums[x + stride] = held[1] }
+    /// for bin in range(0, 2) {
+    ///   if touched & (1 << bin) != 0 { sums[x + bin * stride] = select(bin == 1, held[1], held[0]) }
+    /// }
     /// ```
     pub struct HoldBins = "hold-bins", run, after: [Vectors, Predicates]
 }
@@ -243,25 +247,34 @@ struct Registers<'h> {
     element: Scalar,
     /// The bins of the first plane, then those of the next.
     held: MemoryId,
+    /// The planes of one bin, from the first access of an iteration to the last.
+    current: MemoryId,
     /// One word, with a bit for each bin that has been loaded.
     touched: Place,
 }
 
 impl StmtRewrite for Registers<'_> {
     fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
-        let Some((position, _, &plane)) = self.histogram.planes_of_accesses.get_full(&id) else {
-            return self.copy(rewriter, id);
-        };
+        let accesses = &self.histogram.planes_of_accesses;
+        let Some((position, _, &plane)) = accesses.get_full(&id) else { return self.copy(rewriter, id) };
+        let builder = rewriter.new;
         let bin_number = rewriter.value(self.histogram.bin).cast(Scalar::I32) - self.histogram.lowest_bin;
         if position == 0 {
-            self.load_bin_once(rewriter, bin_number);
+            self.fetch_current(rewriter, bin_number);
         }
+        let place = element_of(self.current, builder, plane as u32);
         match rewriter.old[id] {
-            Stmt::Load { result, .. } => rewriter.bind(result, self.read(plane, bin_number)),
-            Stmt::Store { value, .. } => self.write(plane, bin_number, rewriter.value(value)),
-            _ => unreachable!("a histogram has only plain accesses"),
+            Stmt::Load { result, .. } => rewriter.bind(result, builder.load(place, self.element)),
+            _ => rewriter.copy_at(id, place),
+        }
+        if position + 1 == accesses.len() {
+            self.put_current_back(bin_number);
         }
     }
+}
+
+fn element_of(array: MemoryId, builder: &Builder, index: u32) -> Place {
+    Place::new(array, builder.int(Scalar::I32, index))
 }
 
 impl<'h> Registers<'h> {
@@ -271,21 +284,28 @@ impl<'h> Registers<'h> {
             let array = Memory::new(format!("{}.{role}", memory.name), Space::Private, element, Size::Fixed(length));
             let array = builder.add_memory(array);
             for index in 0..length {
-                builder.store(Place::new(array, builder.int(Scalar::I32, index)), builder.int(element, 0));
+                builder.store(element_of(array, builder, index), builder.int(element, 0));
             }
             array
         };
-        let held = cleared_array("held", memory.element, histogram.planes.len() as u32 * histogram.bin_count);
-        let touched = Place::new(cleared_array("touched", Scalar::I32, 1), builder.int(Scalar::I32, 0));
-        Registers { histogram, element: memory.element, held, touched }
+        let plane_count = histogram.planes.len() as u32;
+        let held = cleared_array("held", memory.element, plane_count * histogram.bin_count);
+        let current = cleared_array("current", memory.element, plane_count);
+        let touched = element_of(cleared_array("touched", Scalar::I32, 1), builder, 0);
+        Registers { histogram, element: memory.element, held, current, touched }
     }
 
-    fn register(&self, plane: usize, bin_number: u32, like: Expr) -> Place {
-        Place::new(self.held, like.like(plane as u32 * self.histogram.bin_count + bin_number))
+    fn planes(&self) -> Range<u32> {
+        0..self.histogram.planes.len() as u32
     }
 
-    fn read<'b>(&self, plane: usize, bin_number: Expr<'b>) -> Expr<'b> {
-        let contents = |number| bin_number.builder().load(self.register(plane, number, bin_number), self.element);
+    fn register(&self, builder: &Builder, plane: u32, bin_number: u32) -> Place {
+        element_of(self.held, builder, plane * self.histogram.bin_count + bin_number)
+    }
+
+    fn read_held<'b>(&self, plane: u32, bin_number: Expr<'b>) -> Expr<'b> {
+        let builder = bin_number.builder();
+        let contents = |number| builder.load(self.register(builder, plane, number), self.element);
         let mut chosen = contents(0);
         for number in 1..self.histogram.bin_count {
             chosen = bin_number.eq(number).select(contents(number), chosen);
@@ -293,44 +313,52 @@ impl<'h> Registers<'h> {
         chosen
     }
 
-    fn write<'b>(&self, plane: usize, bin_number: Expr<'b>, value: Expr<'b>) {
-        let builder = bin_number.builder();
-        for number in 0..self.histogram.bin_count {
-            let register = self.register(plane, number, bin_number);
-            let previous = builder.load(register.clone(), self.element);
-            builder.store(register, bin_number.eq(number).select(value, previous));
-        }
-    }
-
-    fn load_bin_once<'b>(&self, rewriter: &Rewriter<'b>, bin_number: Expr<'b>) {
+    /// Takes a bin out of the registers or, the first time, out of the buffer.
+    fn fetch_current<'b>(&self, rewriter: &Rewriter<'b>, bin_number: Expr<'b>) {
         let builder = rewriter.new;
+        for plane in self.planes() {
+            builder.store(element_of(self.current, builder, plane), self.read_held(plane, bin_number));
+        }
         let touched = builder.load(self.touched.clone(), Scalar::I32);
         let bit = bin_number.like(1) << bin_number;
         builder.when((touched & bit).eq(0), || {
-            let bin_offset = &self.histogram.step * &Affine::from(self.histogram.bin);
-            for (position, plane) in self.histogram.planes.iter().enumerate() {
-                let loaded = builder.load(self.element_at(rewriter, &(plane + &bin_offset)), self.element);
-                self.write(position, bin_number, loaded);
+            for plane in self.planes() {
+                let loaded = builder.load(self.in_buffer(rewriter, plane, bin_number), self.element);
+                builder.store(element_of(self.current, builder, plane), loaded);
             }
         });
         builder.store(self.touched.clone(), touched | bit);
     }
 
-    fn store_touched_bins(&self, rewriter: &Rewriter) {
-        let builder = rewriter.new;
-        let touched = builder.load(self.touched.clone(), Scalar::I32);
-        for number in 0..self.histogram.bin_count {
-            builder.when((touched & (1 << number)).ne(0), || {
-                for (position, plane) in self.histogram.planes.iter().enumerate() {
-                    let contents = builder.load(self.register(position, number, touched), self.element);
-                    builder.store(self.element_at(rewriter, &self.histogram.index(plane, number)), contents);
-                }
-            });
+    fn put_current_back(&self, bin_number: Expr) {
+        let builder = bin_number.builder();
+        for plane in self.planes() {
+            let current = builder.load(element_of(self.current, builder, plane), self.element);
+            for number in 0..self.histogram.bin_count {
+                let register = self.register(builder, plane, number);
+                let previous = builder.load(register.clone(), self.element);
+                builder.store(register, bin_number.eq(number).select(current, previous));
+            }
         }
     }
 
-    fn element_at(&self, rewriter: &Rewriter, index: &Affine) -> Place {
-        let zero = rewriter.new.int(Scalar::I32, 0);
-        Place::new(self.histogram.memory, index.build_onto(zero, |factor| rewriter.value(factor)))
+    fn store_touched_bins(&self, rewriter: &Rewriter) {
+        let builder = rewriter.new;
+        let touched = builder.load(self.touched.clone(), Scalar::I32);
+        let bin_number = builder.var(Scalar::I32).named("bin");
+        build_loop(bin_number, touched.like(0), touched.like(self.histogram.bin_count), &[], |_| {
+            builder.when(((touched >> bin_number) & 1).eq(1), || {
+                for plane in self.planes() {
+                    builder.store(self.in_buffer(rewriter, plane, bin_number), self.read_held(plane, bin_number));
+                }
+            });
+            Vec::new()
+        });
+    }
+
+    fn in_buffer<'b>(&self, rewriter: &Rewriter<'b>, plane: u32, bin_number: Expr<'b>) -> Place {
+        let build = |form: &Affine| form.build_onto(bin_number.like(0), |factor| rewriter.value(factor));
+        let first_bin = self.histogram.index(&self.histogram.planes[plane as usize], 0);
+        Place::new(self.histogram.memory, build(&first_bin) + bin_number * build(&self.histogram.step))
     }
 }

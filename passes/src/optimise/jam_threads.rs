@@ -1,6 +1,6 @@
 use sylvite_ir::{Axis, Expr, Kernel, Node, Region, Result, Rewriter, Scalar, Space, Stmt, StmtId, Value};
 
-use crate::analysis::{CodeSize, Effects, FactsInScope, UniformityInfo, threads_in_block};
+use crate::analysis::{CodeSize, Effects, FactsInScope, UniformityInfo, executions, threads_in_block};
 use crate::transform::{build_loop, has_room_to_nest};
 use crate::{Context, Tuning, pass};
 
@@ -38,7 +38,8 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         return Ok(None);
     }
     let uniformity = UniformityInfo::of(kernel);
-    let planner = Planner { kernel, uniformity: &uniformity, sizes: CodeSize::of(kernel), tuning };
+    let has_typed_views = context.options().has_typed_views();
+    let planner = Planner { kernel, uniformity: &uniformity, sizes: CodeSize::of(kernel), tuning, has_typed_views };
     let Some(plan) = planner.plan() else {
         let why = "no threads idle, and the kernel is large or updates a buffer in place";
         context.remarks().missed(kernel.span, format_args!("not jammed: {why}"));
@@ -120,6 +121,7 @@ struct Planner<'k> {
     kernel: &'k Kernel,
     uniformity: &'k UniformityInfo,
     sizes: CodeSize,
+    has_typed_views: bool,
     tuning: &'k Tuning,
 }
 
@@ -181,6 +183,15 @@ impl Planner<'_> {
         // One round's stores would hold up the next round's loads, and keep the sums of all from being held in registers.
         let effects = Effects::of_region(self.kernel, self.kernel.body());
         if effects.written().any(|memory| effects.reads(memory) && self.kernel[memory].space.is_argument()) {
+            return None;
+        }
+        // Rounds cannot share lookups, and a typed view serves no more of them for having more in flight.
+        let is_lookup = |id: StmtId| {
+            let place = self.kernel[id].place().filter(|place| self.kernel[place.memory].space == Space::Buffer);
+            place.is_some_and(|place| self.uniformity.depends_on_memory(place.index()))
+        };
+        let lookups = executions(self.kernel, self.kernel.body(), &is_lookup);
+        if self.has_typed_views && lookups > self.tuning.jam_max_lookups().into() {
             return None;
         }
         // Along x, neighbouring threads must keep neighbouring elements. In shared memory, they must keep distinct banks.

@@ -3,13 +3,14 @@
 //! A structured or raw view serves more loads in a cycle. But it checks bounds and forms addresses with instructions of
 //! its own, and a driver may move a read-only load down to its use. So it loses wherever throughput is not the limit.
 
-use sylvite_ir::{Axis, Kernel, Space, Stmt, StmtId};
+use rustc_hash::FxHashSet;
+use sylvite_ir::{Kernel, Space, Stmt, StmtId};
 
 use crate::Tuning;
-use crate::analysis::{AffineForms, CodeSize, UniformityInfo, accesses, executions, threads_in_block};
+use crate::analysis::{Affine, AffineForms, CodeSize, accesses, executions, threads_in_block};
 
-/// The fewest stores at a stride that make a kernel's time go into its stores.
-const MIN_STRIDED_STORES: usize = 4;
+/// The shortest run of consecutive words whose stores take most of a kernel's time.
+const MIN_RUN: i32 = 4;
 
 /// Why the kernel should keep typed views, if it should.
 pub fn reason_for_typed_views(kernel: &Kernel, tuning: &Tuning) -> Option<&'static str> {
@@ -50,16 +51,18 @@ fn has_deep_batches(kernel: &Kernel, tuning: &Tuning) -> bool {
     has_small_block && regions_in_loops.any(|region| is_deep_batch(&region.stmts))
 }
 
+/// Whether each thread stores a run of consecutive words, so that each store of a wave is spread out.
 fn has_strided_stores(kernel: &Kernel) -> bool {
-    let mut word_stores: Vec<_> = accesses(kernel, &kernel.body().stmts).collect();
-    word_stores.retain(|access| is_buffer_store(kernel, access.stmt) && kernel[access.place.memory].host.bits() == 32);
-    if word_stores.len() < MIN_STRIDED_STORES {
-        return false;
+    let forms = AffineForms::of(kernel);
+    let mut stored = FxHashSet::default();
+    for access in accesses(kernel, &kernel.body().stmts) {
+        if is_buffer_store(kernel, access.stmt) && kernel[access.place.memory].host.bits() == 32 {
+            stored.insert((access.place.memory, forms.get(access.place.index()).clone()));
+        }
     }
-    let (forms, uniformity) = (AffineForms::of(kernel), UniformityInfo::of(kernel));
-    let strides = word_stores.iter().map(|store| forms.stride_along_threads(store.place.index(), Axis::X, &uniformity));
-    let strided = strides.flatten().filter(|stride| stride.as_constant().is_some_and(|stride| stride > 2));
-    strided.count() >= MIN_STRIDED_STORES
+    stored.iter().any(|(buffer, first)| {
+        (1..MIN_RUN).all(|distance| stored.contains(&(*buffer, first + &Affine::from(distance))))
+    })
 }
 
 fn has_few_loads(kernel: &Kernel, tuning: &Tuning) -> bool {

@@ -6,7 +6,7 @@ use sylvite_ir::{Axis, Kernel, Loop, MemoryId, Node, Op, Region, Scalar, Space, 
 
 use crate::analysis::{Aliasing, Facts, FactsInScope, UniformityInfo, integer_range, threads_in_block};
 use crate::transform::trip_count;
-use crate::{Bindings, Options, Tuning};
+use crate::{Options, Tuning};
 
 /// Thread ids, loop indices and bounded values.
 pub type Counters = SmallVec<[Value; 4]>;
@@ -88,7 +88,7 @@ impl<'k> LoadFinder<'k> {
             aliasing: Aliasing::of(kernel, options),
             uniformity: UniformityInfo::of(kernel),
             thread_count,
-            has_typed_views: options.bindings == Bindings::Halide || options.tuning.views_as_halide() != 0,
+            has_typed_views: options.has_typed_views(),
             thread_ranges,
             bounded_values: FxHashMap::default(),
             formulas: kernel.derive(|_, _| None),
@@ -274,10 +274,14 @@ impl LoadFinder<'_> {
         let mut most_values = i128::from(self.tuning.stage_max_words());
         if let Some(counters) = counters {
             let combinations = counters.iter().map(|&counter| count_of(counter)).fold(1, i128::saturating_mul);
-            // The start of a thread's last, shifted tile is a little sparse, as in `min(y * 3, 17)`.
             let is_thread_id_alone = matches!(counters, &[only] if matches!(self.kernel[only], Node::ThreadId(_)));
-            let is_shifted_start = is_thread_id_alone && matches!(self.kernel.op(value), Some((Op::Min, _)));
-            most_values = most_values.min(if is_shifted_start { combinations * 4 } else { combinations - 1 });
+            most_values = most_values.min(match self.kernel.op(value) {
+                // The start of a thread's last, shifted tile is a little sparse, as in `min(y * 3, 17)`.
+                Some((Op::Min, _)) if is_thread_id_alone => combinations.saturating_mul(4),
+                // Quotients of different dividends can then share a tile.
+                Some((Op::Shr | Op::Div, _)) => combinations,
+                _ => combinations - 1,
+            });
         }
         let start = i32::try_from(*range_of(value).start()).ok()?;
         (count_of(value) <= most_values).then(|| CounterRange { counter: value, start, count: count_of(value) as u32 })
