@@ -1,6 +1,7 @@
 //! From kernels to a module of HLSL.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use sylvite_ir::{Kernel, Result};
@@ -8,6 +9,7 @@ use sylvite_passes::{Context, Options, Pipeline, Registry, Step};
 
 use crate::reflect::{KernelInfo, Reflection};
 use crate::target::Target;
+use crate::tuned::TuningFile;
 use crate::{banner, completion, hlsl, runtime_limits};
 
 /// One HLSL source with an entry for each kernel, and what a host needs to dispatch them.
@@ -34,6 +36,8 @@ pub struct Compiler {
     pub(crate) stated_flags: Option<Vec<String>>,
     /// Whether an observer sees what the passes remark.
     pub(crate) keeps_remarks: bool,
+    /// Other settings for some kernels.
+    pub(crate) tuned: Option<Arc<TuningFile>>,
 }
 
 /// Sees each pass run on the kernel at some position in the module. Kernels compile in parallel.
@@ -44,7 +48,7 @@ impl Compiler {
     pub fn new(target: &Target) -> Compiler {
         let mut options = Options::default();
         options.shader_model = target.shader_model();
-        Compiler { options, pipeline: None, stated_flags: None, keeps_remarks: false }
+        Compiler { options, pipeline: None, stated_flags: None, keeps_remarks: false, tuned: None }
     }
 
     /// Compiles kernels, in parallel, into one module. The error is that of the first kernel that has one.
@@ -63,7 +67,11 @@ impl Compiler {
 
     /// The options, as the banner of the HLSL names them.
     pub(crate) fn flags(&self) -> Vec<String> {
-        self.stated_flags.clone().unwrap_or_else(|| banner::flags(&self.options, &self.passes()))
+        self.stated_flags.clone().unwrap_or_else(|| {
+            let mut flags = banner::flags(&self.options, &self.passes());
+            flags.extend(self.tuned.as_ref().map(|file| format!("--tuning ({:08x})", file.fingerprint())));
+            flags
+        })
     }
 
     /// Runs the passes alone.
@@ -71,7 +79,11 @@ impl Compiler {
         let pipeline = self.passes();
         in_parallel(kernels, |position, kernel| {
             kernel.verify()?;
-            let mut context = Context::new(&self.options);
+            let choice = self.tuned.as_ref().and_then(|file| file.choice_for(&kernel.name));
+            let tuned = choice.map(|choice| choice.apply(&self.options, &pipeline)).transpose()?;
+            let (options, pipeline) =
+                tuned.as_ref().map_or((&self.options, &pipeline), |(options, pipeline)| (options, pipeline));
+            let mut context = Context::new(options);
             if self.keeps_remarks {
                 context = context.with_remarks();
             }

@@ -39,6 +39,8 @@ pub mod reflect;
 mod runtime_limits;
 pub mod target;
 mod tools;
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command line reads and writes the file"))]
+mod tuned;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/writing-a-pass.md")]

@@ -14,6 +14,8 @@ pub struct Pipeline {
     pub(crate) passes: Vec<&'static dyn Pass>,
     /// Those that were cut off the end, which may be run on a dump.
     pub(crate) deferred: Vec<&'static dyn Pass>,
+    /// The names of those that keep their places and do nothing.
+    pub(crate) idle: Vec<&'static str>,
     /// Every registered pass, for saying which one is missing.
     pub(crate) known: Vec<&'static dyn Pass>,
 }
@@ -66,7 +68,15 @@ impl Pipeline {
     #[must_use]
     pub fn take(&self, count: usize) -> Pipeline {
         let (passes, rest) = self.passes.split_at(count.min(self.passes.len()));
-        Pipeline { passes: passes.to_vec(), deferred: [rest, &self.deferred].concat(), known: self.known.clone() }
+        Pipeline { passes: passes.to_vec(), deferred: [rest, &self.deferred].concat(), ..self.clone() }
+    }
+
+    /// The same steps, in which the passes that `is_idle` accepts do nothing.
+    #[must_use]
+    pub fn with_idle(&self, is_idle: impl Fn(&str) -> bool) -> Pipeline {
+        let mut pipeline = self.clone();
+        pipeline.idle.extend(self.passes.iter().map(|pass| pass.name()).filter(|name| is_idle(name)));
+        pipeline
     }
 
     /// Runs the passes on a valid kernel, showing each [`Step`] to `observe`.
@@ -90,7 +100,9 @@ impl Pipeline {
 
             let has_work = contract.only_for.is_empty() || !(contract.only_for & present).is_empty();
             let mut changed = None;
-            if has_work {
+            if self.idle.contains(&pass.name()) {
+                remarks.idle("switched off for this kernel");
+            } else if has_work {
                 self.check_order(pass, &kernel, contract.after & present)?;
                 let mut later = self.passes[number..].iter().chain(&self.deferred);
                 context.runs_again = later.any(|other| other.name() == pass.name());

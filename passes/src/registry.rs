@@ -125,12 +125,12 @@ impl Registry {
     /// The passes that lower any kernel for the printer, and optimise it at this level.
     pub fn standard(&self, level: Level) -> Pipeline {
         let passes = self.standard.iter().filter(|entry| entry.1 <= level).map(|entry| entry.0).collect();
-        Pipeline { passes, deferred: Vec::new(), known: self.passes() }
+        Pipeline { passes, deferred: Vec::new(), idle: Vec::new(), known: self.passes() }
     }
 
     /// The named passes, in that order.
     pub fn pipeline(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Pipeline> {
         let passes = names.into_iter().map(|name| self.find(name.as_ref())).collect::<Result<_>>()?;
-        Ok(Pipeline { passes, deferred: Vec::new(), known: self.passes() })
+        Ok(Pipeline { passes, deferred: Vec::new(), idle: Vec::new(), known: self.passes() })
     }
 }

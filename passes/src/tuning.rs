@@ -128,6 +128,8 @@ settings! {
 
     /// The most loads that leave one loop. Each holds a register throughout it.
     carry_max_loads: "carry-loads.max-loads" = 32 in 0..=256;
+    /// The most accesses in a loop that gets a second version, for when its rows turn out not to differ.
+    carry_max_tested_size: "carry-loads.max-tested-size" = 8 in 0..=256;
     /// The most stores to one memory in a loop's body that a load is compared with. With more, the load stays.
     carry_max_stores: "carry-loads.max-stores" = 64 in 0..=1024;
 

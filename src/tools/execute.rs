@@ -59,10 +59,24 @@ impl Prepared {
             .with_runtime_macros(self.threads, self.shared_bytes)
     }
 
+    /// The kernel, ready to run on Vulkan.
+    #[cfg(feature = "cli")]
+    pub fn vulkan_job(&self, dxc: &Dxc, dispatch: &Dispatch) -> Result<device::VulkanJob, Error> {
+        let info = &self.module.reflection.kernels[0];
+        let spirv = spirv(dxc, self.shader(), &self.module)?;
+        Ok(device::VulkanJob { spirv, entry: info.entry.clone(), launch: launch(info, dispatch)? })
+    }
+
     /// The profile and flags for DXC.
     pub fn dxc_settings(&self) -> (&str, &'static [&'static str]) {
         dxc_settings(&self.module)
     }
+}
+
+fn spirv(dxc: &Dxc, mut shader: Shader, module: &Module) -> device::Result<Vec<u32>> {
+    shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
+    let (profile, flags) = dxc_settings(module);
+    dxc.spirv(&shader, profile, flags)
 }
 
 fn dxc_settings(module: &Module) -> (&str, &'static [&'static str]) {
@@ -114,17 +128,12 @@ impl<'r> Runner<'r> {
     pub fn run(&mut self, position: usize, dispatch: &mut Dispatch, shared_bytes: u32) -> Result<(), Error> {
         let info = &self.module.reflection.kernels[position];
         let launch = launch(info, dispatch)?;
-        let mut shader =
-            Shader::new(&self.module.hlsl, &info.entry).with_runtime_macros(dispatch.threads, shared_bytes);
+        let shader = Shader::new(&self.module.hlsl, &info.entry).with_runtime_macros(dispatch.threads, shared_bytes);
         let contents = match self.backend {
             Backend::Vulkan(dxc, vulkan) => {
                 let spirv = match self.spirv.entry((position, dispatch.threads, shared_bytes)) {
                     Entry::Occupied(compiled) => compiled.into_mut(),
-                    Entry::Vacant(place) => {
-                        shader.defines.extend(HALF_BITS.map(|(name, value)| (name.into(), value.into())));
-                        let (profile, flags) = dxc_settings(self.module);
-                        place.insert(dxc.spirv(&shader, profile, flags)?)
-                    }
+                    Entry::Vacant(place) => place.insert(spirv(dxc, shader.clone(), self.module)?),
                 };
                 vulkan.run(spirv, shader.entry, &launch)?
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::interp::Buffer;
+use sylvite_ir::interp::{Buffer, Dispatch};
 use sylvite_ir::limits::MAX_BLOCKS;
 use sylvite_ir::{Const, Error, Result, Scalar};
 
@@ -27,6 +27,15 @@ pub struct Launch<'l> {
     pub shared_bytes: u32,
     pub scalars: BTreeMap<String, Const>,
     pub buffers: BTreeMap<String, Buffer>,
+}
+
+impl Launch<'_> {
+    /// An empty dispatch, with this launch's counts and arguments put in.
+    pub fn into_dispatch(self, mut dispatch: Dispatch) -> Dispatch {
+        (dispatch.blocks, dispatch.threads) = (self.blocks, self.threads);
+        (dispatch.scalars, dispatch.buffers) = (self.scalars, self.buffers);
+        dispatch
+    }
 }
 
 /// Runs a launch, and gives back its buffers.

@@ -10,6 +10,7 @@
 //! | `fuzz` | Generates kernels, tests the passes on them and reduces those that fail | `fuzz` |
 //! | `prove` | Proves rules, passes and analyses with an SMT solver | `cli` |
 //! | `host` | Follows the steps of a pipeline's description | `cli` |
+//! | `tune` | Searches for the settings with which a kernel runs fastest | `cli` |
 //! | `explore` | Writes the page that shows a compilation pass by pass | `cli` |
 //! | `python` | Holds a copy of the Python package, for a Python that lacks it | `cli` |
 //! | `bytecode` | Compiles a module's entries to DXBC or DXIL, with their root signatures | `cli` |
@@ -51,5 +52,7 @@ mod python;
 mod stand_in;
 #[cfg(feature = "cli")]
 mod synthesize;
+#[cfg(feature = "cli")]
+mod tune;
 #[cfg(feature = "validate")]
 pub mod validate;

@@ -11,7 +11,7 @@ use crate::analysis::{
     Access, Affine, Aliasing, CodeSize, Effects, FactsInScope, Separation, UniformityInfo, accesses, executions,
     fallback_stmts, integer_range,
 };
-use crate::transform::{StmtRewrite, build_loop, counted_loops};
+use crate::transform::{StmtRewrite, build_loop, counted_loops, under_test};
 use crate::{Context, Tuning, pass};
 
 pass! {
@@ -220,24 +220,14 @@ struct Loops<'h> {
 impl StmtRewrite for Loops<'_> {
     fn stmt(&mut self, rewriter: &Rewriter, id: StmtId) {
         let Some(histogram) = self.histograms.get(&id) else { return self.copy(rewriter, id) };
-        let (builder, results) = (rewriter.new, rewriter.old[id].results());
-        let holding_loop = || {
+        let results = rewriter.old[id].results();
+        let new_results = under_test(rewriter, id, &histogram.separation, || {
             let mut registers = Registers::allocate(rewriter, histogram);
             registers.copy(rewriter, id);
             registers.store_touched_bins(rewriter);
             rewriter.values(results)
-        };
-        if histogram.separation.is_proved() {
-            holding_loop();
-            return;
-        }
-        let plain_loop = || {
-            rewriter.copy(id);
-            rewriter.values(results)
-        };
-        let holding = builder.region(|| rewriter.scoped(holding_loop));
-        let fallback = builder.region(|| rewriter.scoped(plain_loop));
-        rewriter.bind_all(results, &builder.branch(histogram.separation.test(rewriter), holding, fallback));
+        });
+        rewriter.bind_all(results, &new_results);
     }
 }
 

@@ -7,7 +7,7 @@ use sylvite_ir::{Axis, Builder, Expr, Kernel, Loop, Region, Result, Rewriter, Sc
 
 pub use self::converge::{SHARED_FENCE, block_maximum, converge, converge_barriers};
 use crate::Options;
-use crate::analysis::FactsInScope;
+use crate::analysis::{FactsInScope, Separation};
 
 /// A rewrite of statements that can change its own state as it goes.
 ///
@@ -145,6 +145,26 @@ pub fn guard_loop<'b>(
         builder.branch(runs, with_iterations, without_iterations)
     };
     rewriter.bind_all(&for_loop.results, &results);
+}
+
+/// Builds a faster version of a statement under a test, with a plain copy for when the test fails. Returns the results.
+pub fn under_test<'b>(
+    rewriter: &Rewriter<'b>,
+    id: StmtId,
+    separation: &Separation,
+    build_faster: impl FnOnce() -> Vec<Expr<'b>>,
+) -> Vec<Expr<'b>> {
+    if separation.is_proved() {
+        return build_faster();
+    }
+    let builder = rewriter.new;
+    let plain_copy = || {
+        rewriter.copy(id);
+        rewriter.values(rewriter.old[id].results())
+    };
+    let faster = builder.region(|| rewriter.scoped(build_faster));
+    let fallback = builder.region(|| rewriter.scoped(plain_copy));
+    builder.branch(separation.test(rewriter), faster, fallback)
 }
 
 /// What a value inside a loop is in the iteration `index`. It must need no other variable of the loop.

@@ -76,7 +76,7 @@ struct Setup {
     name: String,
     flags: String,
     compiler: Compiler,
-    rule_files: Vec<PathBuf>,
+    input_files: Vec<PathBuf>,
 }
 
 /// A kernel, and what the baseline makes of it.
@@ -95,8 +95,8 @@ impl Compare {
             setups.push(self.setup(name, flags, registry)?);
         }
         let files = self.corpus.read()?;
-        let rule_files = setups.iter().chain([&baseline]).flat_map(|setup| &setup.rule_files);
-        let mut outputs = Outputs::sparing(files.iter().map(|file| &file.path)).and_sparing(rule_files);
+        let input_files = setups.iter().chain([&baseline]).flat_map(|setup| &setup.input_files);
+        let mut outputs = Outputs::sparing(files.iter().map(|file| &file.path)).and_sparing(input_files);
         outputs.check(&self.output)?;
 
         let mut subjects = self.subjects(&files, &baseline.compiler)?;
@@ -135,8 +135,8 @@ impl Compare {
         if settings.stop_after.is_some() {
             return Err(refuse("`--stop-after` leaves no shader to measure"));
         }
-        let (compiler, rule_files) = (settings.compiler(registry)?, settings.rule_files().to_vec());
-        Ok(Setup { name: name.into(), flags: flags.into(), compiler, rule_files })
+        let (compiler, input_files) = (settings.compiler(registry)?, settings.input_files());
+        Ok(Setup { name: name.into(), flags: flags.into(), compiler, input_files })
     }
 
     /// The kernels that the baseline compiles. Each of the others gets a warning.

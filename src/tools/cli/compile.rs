@@ -120,7 +120,7 @@ impl Compile {
         self.args.watch.beside_outputs(self.reflect.iter().chain([&self.output]));
         let (source, kernels, pipeline) = self.read()?;
         let compiler = settings.compiler_for_source(&source, registry)?;
-        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.rule_files());
+        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(settings.input_files());
         if settings.stop_after.is_some() {
             let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
             outputs.add(&self.output, ir_text);
@@ -170,7 +170,7 @@ impl Opt {
         self.args.watch.beside_outputs([&self.output]);
         let (source, kernels) = self.input.read_warning_to(&mut |warning| self.args.watch.warn(warning))?;
         let compiler = self.args.settings.compiler_for_source(&source, registry)?;
-        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(self.args.settings.rule_files());
+        let mut outputs = Outputs::sparing([&self.input.file]).and_sparing(self.args.settings.input_files());
         let ir_text = self.args.lower(&compiler, &source, &kernels, &mut outputs)?;
         outputs.add(&self.output, ir_text);
         outputs.write()

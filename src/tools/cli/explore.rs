@@ -46,7 +46,7 @@ impl Explore {
         let mut outputs = Outputs::sparing([&self.input.file]);
         let mut settings = Vec::new();
         for flags in std::iter::once(&self.settings).chain(&compared) {
-            outputs = outputs.and_sparing(flags.rule_files());
+            outputs = outputs.and_sparing(flags.input_files());
             let goal = match (&flags.stop_after, flags.passes.is_some() || !flags.disable_pass.is_empty()) {
                 (Some(_), _) => Goal::Ir,
                 (None, true) => Goal::HlslIfLowered,

@@ -103,6 +103,8 @@ enum Command {
     Equiv(equiv::Equiv),
     /// Run a kernel or a whole pipeline on scalars and .npy buffers
     Run(run::Run),
+    /// Find the settings with which each kernel of a pipeline runs fastest on this GPU
+    Tune(run::Tune),
     /// Test the passes on random kernels, and reduce those that fail
     Fuzz(fuzz::Fuzz),
     #[command(hide = true)]
@@ -137,6 +139,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Explain(command) => done(command.run()),
         Command::Equiv(command) => command.run(),
         Command::Run(command) => done(command.run(&registry)),
+        Command::Tune(command) => done(command.run(&registry)),
         Command::Fuzz(command) => command.run(&registry),
         Command::FuzzWorker(tools) => tools.serve(),
         Command::Mutate(command) => command.run(),

@@ -1,15 +1,20 @@
 //! The flags that say how to compile.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::ValueEnum;
+use serde::Deserialize;
+use sylvite_ir::Error;
 use sylvite_passes::{Bindings, Registry, ZeroInit};
 
 use super::failure::{Failure, Source};
+use super::input::read_source;
 use super::simplifier::Simplifier;
 use crate::Compiler;
 use crate::target::Target;
 use crate::tools::fuzz::Setup;
+use crate::tuned::{self, TuningFile};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ZeroInitFlag {
@@ -50,6 +55,9 @@ pub struct Settings {
     /// Change a threshold of some pass; `sylvite passes` lists them
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = parse_tuning)]
     tune: Vec<(String, u32)>,
+    /// Compile each kernel with the settings that `sylvite tune` has found for it
+    #[arg(long = "tuning", value_name = "FILE")]
+    pub tuning_file: Option<PathBuf>,
     /// Run these passes in place of the standard ones
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     pub passes: Option<Vec<String>>,
@@ -68,8 +76,9 @@ impl Settings {
         self.target.clone().unwrap_or_default()
     }
 
-    pub fn rule_files(&self) -> &[PathBuf] {
-        &self.simplifier.rules.files
+    /// The files that these flags name, which no output may overwrite.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        self.simplifier.rules.files.iter().chain(&self.tuning_file).cloned().collect()
     }
 
     /// The compiler for the `--target` flag.
@@ -132,8 +141,32 @@ impl Settings {
             None => names.len(),
         };
         compiler.pipeline = Some(registry.pipeline(names)?.take(count));
+        compiler.tuned = self.tuning_file.as_deref().map(read_tuning_file).transpose()?.map(Arc::new);
         Ok(compiler)
     }
+}
+
+fn read_tuning_file(path: &Path) -> Result<TuningFile, Failure> {
+    #[derive(Deserialize)]
+    struct AnyVersion {
+        version: u32,
+    }
+    let text = read_source(path)?.text;
+    let about_file = |error: Error| Error::new(format!("{}: {}", path.display(), error.message));
+    let not_one = |error: serde_json::Error| {
+        about_file(Error::new(format!("this is not a tuning file: {error}"))).with_help("`sylvite tune` writes one")
+    };
+    let AnyVersion { version } = serde_json::from_str(&text).map_err(not_one)?;
+    if version != tuned::VERSION {
+        let error = Error::new(format!("this Sylvite reads tuning files of version {}, not {version}", tuned::VERSION));
+        return Err(about_file(error).with_help("use a newer Sylvite, or run `sylvite tune` again").into());
+    }
+    let file: TuningFile = serde_json::from_str(&text).map_err(not_one)?;
+    file.check().map_err(|mut error| {
+        error.message = format!("{}: {}", path.display(), error.message);
+        error
+    })?;
+    Ok(file)
 }
 
 pub fn parse_tuning(assignment: &str) -> Result<(String, u32), String> {

@@ -53,7 +53,8 @@ impl Synthesize {
         }
         let solver_settings = self.solver.settings()?;
         let files = self.corpus.read()?;
-        let mut outputs = Outputs::sparing(files.iter().map(|file| &file.path)).and_sparing(self.settings.rule_files());
+        let mut outputs =
+            Outputs::sparing(files.iter().map(|file| &file.path)).and_sparing(self.settings.input_files());
         outputs.check(&self.output)?;
         let kernels: Vec<Kernel> = files.into_iter().flat_map(|file| file.kernels).collect();
 

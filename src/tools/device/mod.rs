@@ -24,6 +24,8 @@ pub use fxc::Fxc;
 pub use fxc::library::FxcLibrary;
 pub use launch::{Format, Launch, Register, Resource, View};
 pub use vulkan::Vulkan;
+#[cfg(feature = "cli")]
+pub use vulkan::race::VulkanJob;
 
 /// One entry point of an HLSL module.
 #[derive(Clone, Debug)]

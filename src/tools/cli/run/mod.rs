@@ -1,17 +1,19 @@
 //! `sylvite run`.
 
+mod arguments;
 mod pipeline;
+mod tune;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 use sylvite_ir::interp::{self, Buffer, Dispatch, Finding};
-use sylvite_ir::{Const, Error, GridLoop, Kernel, Param, Scalar};
+use sylvite_ir::{Const, Error, Kernel, Scalar};
 use sylvite_passes::Registry;
 
 use super::failure::{Failure, Source};
-use super::input::{Input, read_source};
+use super::input::read_source;
 use super::npy;
 use super::oracle::VulkanArgs;
 use super::output::Outputs;
@@ -20,7 +22,8 @@ use super::verdicts;
 use crate::tools::device::{Dxc, Fxc, Vulkan};
 use crate::tools::execute::{self, Backend};
 use crate::tools::fuzz::Case;
-use crate::tools::host::MAX_ELEMENTS;
+use arguments::{Arguments, assignment};
+pub use tune::Tune;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Machine {
@@ -43,22 +46,13 @@ Examples:
 )]
 pub struct Run {
     #[command(flatten)]
-    input: Input,
+    arguments: Arguments,
     /// Where to run
     #[arg(long, value_name = "MACHINE", default_value = "interpreter")]
     on: Machine,
-    /// An argument: a number, a .npy file, or `zeros:` and a shape, outermost first as in NumPy
-    #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = assignment)]
-    arguments: Vec<(String, String)>,
     /// Save a buffer afterwards [default: print those that are written]
     #[arg(long = "out", value_name = "NAME=FILE.npy", value_parser = assignment)]
     outputs: Vec<(String, String)>,
-    /// The numbers of blocks, where the kernel does not fix them
-    #[arg(long, value_name = "X,Y,Z", value_delimiter = ',')]
-    blocks: Vec<u32>,
-    /// The numbers of threads, where the kernel does not fix them
-    #[arg(long, value_name = "X,Y,Z", value_delimiter = ',')]
-    threads: Vec<u32>,
     /// Report data races, uninitialised reads, accesses out of bounds, divergent barriers and launches that break a limit
     #[arg(long)]
     check: bool,
@@ -80,20 +74,15 @@ pub struct Run {
     settings: Settings,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
-}
-
 impl Run {
     pub fn run(&self, registry: &Registry) -> Result<(), Failure> {
-        let source = read_source(&self.input.file)?;
-        match self.pipeline(&source)? {
+        let source = read_source(&self.arguments.input.file)?;
+        match self.arguments.pipeline(&source)? {
             Some((imported, pipeline)) => {
                 source.show_warnings(&imported.warnings);
                 self.run_pipeline(&source, &imported.kernels, &pipeline, registry)
             }
-            None => self.run_kernel(&source, &self.input.only_kernel(&source)?, registry),
+            None => self.run_kernel(&source, &self.arguments.input.only_kernel(&source)?, registry),
         }
     }
 
@@ -102,7 +91,7 @@ impl Run {
         let compiler = self.settings.compiler_for_source(source, registry)?;
         let has_recorded_aliases = !dispatch.aliases.is_empty();
         if compiler.options.may_alias && matches!(self.on, Machine::Interpreter) {
-            dispatch.aliases.extend(self.aliases(&dispatch));
+            dispatch.aliases.extend(self.arguments.aliases(&dispatch));
         }
         if self.check {
             self.check(source, kernel, &dispatch, compiler.options.may_alias || has_recorded_aliases)?;
@@ -135,7 +124,7 @@ impl Run {
     /// Fails if the launch breaks an assumption of the passes, or if the kernel is undefined on it.
     fn check(&self, source: &Source, kernel: &Kernel, dispatch: &Dispatch, may_alias: bool) -> Result<(), Failure> {
         let mut launch = dispatch.clone();
-        launch.aliases.extend(self.aliases(dispatch));
+        launch.aliases.extend(self.arguments.aliases(dispatch));
         let broken = interp::check_launch(kernel, &launch, may_alias);
         let verdict = |fault: &str, message: &str| json!({ "kernel": kernel.name, "verdict": "undefined", "fault": fault, "message": message });
         let mut found: Vec<_> = broken.iter().map(|error| verdict("Launch", &error.message)).collect();
@@ -147,24 +136,11 @@ impl Run {
             found.extend(findings.iter().map(|finding| verdict(&format!("{:?}", finding.fault), &finding.message)));
         }
         if let Some(path) = self.verdicts.as_ref().filter(|_| !found.is_empty()) {
-            let mut outputs = self.outputs_sparing(&dispatch.buffers);
+            let mut outputs = self.outputs_sparing();
             outputs.add(path, verdicts::json(&found)?);
             outputs.write()?;
         }
         failures.into_iter().reduce(Failure::and).map_or(Ok(()), Err)
-    }
-
-    /// For each buffer that is given the same file as an earlier one, the first of those.
-    fn aliases(&self, dispatch: &Dispatch) -> BTreeMap<String, String> {
-        let buffers: Vec<_> = self.arguments.iter().filter(|(name, _)| dispatch.buffers.contains_key(name)).collect();
-        let mut aliases = BTreeMap::new();
-        for (position, (name, path)) in buffers.iter().enumerate() {
-            let is_same_file = |other: &str| same_file::is_same_file(path, other).unwrap_or(false);
-            if let Some((first, _)) = buffers[..position].iter().find(|(_, other)| is_same_file(other)) {
-                aliases.insert(name.clone(), first.clone());
-            }
-        }
-        aliases
     }
 
     fn empty_dispatch(&self, kernel: &Kernel) -> Dispatch {
@@ -182,27 +158,9 @@ impl Run {
             dispatch = Case::recorded(kernel.clone(), text)?.inputs;
             dispatch.max_steps = self.max_steps;
             dispatch.wave_size = self.wave_size.unwrap_or(dispatch.wave_size);
-            let is_given = |name: &String| self.arguments.iter().any(|(given, _)| given == name);
-            dispatch.aliases.retain(|alias, _| !is_given(alias) && matches!(self.on, Machine::Interpreter));
+            dispatch.aliases.retain(|alias, _| !self.arguments.gives(alias) && matches!(self.on, Machine::Interpreter));
         }
-        if !is_a_case || !self.blocks.is_empty() {
-            dispatch.blocks = counts(&kernel.grid.blocks, &self.blocks, "--blocks")?;
-        }
-        if !is_a_case || !self.threads.is_empty() {
-            dispatch.threads = counts(&kernel.grid.threads, &self.threads, "--threads")?;
-        }
-        for (name, text) in &self.arguments {
-            match find_param(kernel, name)? {
-                Param::Uniform(id) => {
-                    let value = Const::parse(kernel[id].host, text).map_err(|error| error.at(kernel[id].span))?;
-                    dispatch.scalars.insert(name.clone(), value);
-                }
-                Param::Memory(id) => {
-                    let buffer = read_buffer(text, kernel[id].host);
-                    dispatch.buffers.insert(name.clone(), buffer.map_err(|error| error.at(kernel[id].span))?);
-                }
-            }
-        }
+        self.arguments.fill(kernel, &mut dispatch, is_a_case)?;
         for (name, _) in &self.outputs {
             if !dispatch.buffers.contains_key(name) {
                 let error = Error::new(format!("no buffer was given for `{name}`, so it cannot be saved"));
@@ -212,15 +170,12 @@ impl Run {
         Ok(dispatch)
     }
 
-    fn outputs_sparing(&self, buffers: &BTreeMap<String, Buffer>) -> Outputs {
-        let buffer_arguments = self.arguments.iter().filter(|(name, _)| buffers.contains_key(name));
-        Outputs::sparing([&self.input.file])
-            .and_sparing(self.settings.rule_files())
-            .and_sparing(buffer_arguments.map(|(_, path)| path))
+    fn outputs_sparing(&self) -> Outputs {
+        Outputs::sparing(self.arguments.files()).and_sparing(self.settings.input_files())
     }
 
     fn write_results(&self, results: &[BufferResult], buffers: &BTreeMap<String, Buffer>) -> Result<(), Failure> {
-        let mut outputs = self.outputs_sparing(buffers);
+        let mut outputs = self.outputs_sparing();
         if let Some(path) = &self.verdicts {
             outputs.add(path, verdicts::json(&[json!({ "verdict": "defined" })])?);
         }
@@ -270,56 +225,9 @@ fn explain(source: &Source, error: execute::Error) -> Failure {
     }
 }
 
-fn read_buffer(text: &str, ty: Scalar) -> sylvite_ir::Result<Buffer> {
-    match text.strip_prefix("zeros:") {
-        Some(shape) => zeros(shape, ty.bytes()),
-        None => npy::read(Path::new(text), ty),
-    }
-}
-
 /// An element without the suffix of its type.
 fn spell(element: Const) -> String {
     element.decimal().unwrap_or_else(|| element.as_float().to_string())
-}
-
-fn find_param(kernel: &Kernel, name: &str) -> sylvite_ir::Result<Param> {
-    if let Some(&param) = kernel.params.iter().find(|&&param| kernel.param_name(param) == name) {
-        return Ok(param);
-    }
-    let names = kernel.params.iter().map(|&param| kernel.param_name(param));
-    Err(Error::new(format!("this kernel has no argument `{name}`")).suggesting(name, names).at(kernel.span))
-}
-
-/// The number of blocks or threads along each axis: what `flag` gave, or else what the kernel fixes.
-fn counts(loops: &[GridLoop; 3], given: &[u32], flag: &str) -> sylvite_ir::Result<[u32; 3]> {
-    if given.len() > 3 {
-        return Err(Error::new(format!("{flag} takes three numbers at most")));
-    }
-    let mut counts = [1; 3];
-    for (axis, grid_loop) in loops.iter().enumerate() {
-        let Some(count) = given.get(axis).copied().or(grid_loop.fixed()) else {
-            let error = Error::new(format!("the extent of `{}` is not fixed", grid_loop.name));
-            return Err(error.with_help(format!("give it with {flag}")).at(grid_loop.span));
-        };
-        counts[axis] = count;
-    }
-    Ok(counts)
-}
-
-fn zeros(shape: &str, element_bytes: u32) -> sylvite_ir::Result<Buffer> {
-    let invalid = || Error::new(format!("`{shape}` is not a shape such as 480x640, of at most 2^27 elements"));
-    let mut extents = Vec::new();
-    let mut element_count: u64 = 1;
-    // A buffer lists its extents innermost first. One of no dimensions has one element.
-    for extent in shape.rsplit('x').filter(|_| !shape.is_empty()) {
-        let extent: u32 = extent.parse().map_err(|_| invalid())?;
-        extents.push(extent);
-        element_count = element_count.saturating_mul(extent.into());
-    }
-    if element_count > MAX_ELEMENTS {
-        return Err(invalid());
-    }
-    Ok(Buffer::from_bytes(vec![0; (element_count * u64::from(element_bytes)) as usize], extents))
 }
 
 fn report(source: &Source, finding: &Finding) -> Failure {

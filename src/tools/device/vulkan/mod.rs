@@ -8,6 +8,8 @@
 mod dispatch;
 mod memory;
 mod open;
+#[cfg(feature = "cli")]
+pub mod race;
 mod spirv;
 
 use std::sync::{Mutex, PoisonError};

@@ -15,6 +15,7 @@ impl<'b> Generator<'b> {
         }
         match self.dice.below(5) {
             0 | 1 => self.plane_sums(),
+            2 if self.dice.one_in(2) => self.recurrence(),
             2 => self.pass_over_planes(),
             3 if self.converged => self.shared_stages(),
             _ => self.lookups(),
@@ -94,6 +95,22 @@ impl<'b> Generator<'b> {
                 b.load(self.own_place(array, ty, source + clamped), ty)
             });
             b.store(self.own_place(array, ty, index + LENGTH), self.combine(first, second));
+            Vec::new()
+        });
+        b.repeat(index, index.like(0), end, &[], body);
+    }
+
+    /// A recursive filter of the second order down a column, whose stride may be zero.
+    fn recurrence(&mut self) {
+        let (b, dice) = (self.b, self.dice);
+        let array = self.declare(Space::Buffer, Some(self.scalar()), 24, Access::Own);
+        let ty = self.access_type(array);
+        let stride = self.perhaps_hidden(dice.below(3));
+        let end = self.perhaps_hidden(dice.pick(&[0, 3, 10]));
+        let index = b.var(Scalar::I32).named("i");
+        let row = |distance: u32| self.own_place(array, ty, (index + distance) * stride);
+        let body = b.region(|| {
+            b.store(row(2), self.combine(b.load(row(1), ty), b.load(row(0), ty)));
             Vec::new()
         });
         b.repeat(index, index.like(0), end, &[], body);
