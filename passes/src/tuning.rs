@@ -118,7 +118,7 @@ settings! {
 
     /// The most elements of one memory that a loop holds in registers.
     accumulators_max_elements: "accumulators.max-elements" = 32 in 0..=256;
-    /// The most instructions in a loop that gets a second version, for when its elements turn out not to differ.
+    /// The most instructions in a loop that gets a second version, here or in `hold-bins`, for when its elements do not differ.
     accumulators_max_size: "accumulators.max-size" = 512 in 0..=16384;
 
     /// The most bins of a histogram that is held in registers. Each access costs a select for each.

@@ -69,6 +69,11 @@ impl Affine {
         self.constant
     }
 
+    /// The terms alone.
+    pub fn without_offset(&self) -> Affine {
+        Affine { terms: self.terms.clone(), constant: 0 }
+    }
+
     /// The number, if there are no terms.
     pub fn as_constant(&self) -> Option<i32> {
         self.terms.is_empty().then_some(self.constant)

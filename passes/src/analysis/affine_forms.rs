@@ -85,6 +85,11 @@ impl<'k> AffineForms<'k> {
         if is_affine { form.derivative(for_loop.index) } else { None }
     }
 
+    /// Whether a value is a sum, a product or a conversion of words, whose form is made of its operands' forms.
+    pub fn looks_through(&self, value: Value) -> bool {
+        self.arithmetic_of(value).is_some()
+    }
+
     /// Whether a value that is used inside a loop needs no variable of that loop, nor of any within it.
     pub fn is_invariant(&self, value: Value, for_loop: &Loop) -> bool {
         self.deepest_variable(value).loop_depth < self.deepest_variable(for_loop.index).loop_depth

@@ -20,7 +20,7 @@ pass! {
     /// kernel k(data: buffer<u8 as u32>) { data[0] = u32(u8(data[1]) + 1) }
     /// ```
     pub struct Views = "views", run,
-    after: [Vectors, MixedArrays, WideAtomics, NarrowAtomics], removes: [HostTypes], only_for: [HostTypes], introduces: [Int16, BoolArithmetic]
+    after: [Vectors, MixedArrays, WideAtomics, NarrowAtomics], removes: [HostTypes], only_for: [HostTypes], introduces: [Int16, Int64, BoolArithmetic]
 }
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {

@@ -51,7 +51,8 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     let options = context.options();
     let aliasing = Aliasing::of(kernel, options);
-    let finder = Finder { kernel, aliasing, facts: FactsInScope::of(kernel), tuning: &options.tuning };
+    let loop_indices = loops.iter().map(|(_, for_loop)| for_loop.index).collect();
+    let finder = Finder { kernel, aliasing, facts: FactsInScope::of(kernel), loop_indices, tuning: &options.tuning };
     let mut passed_over = fallback_stmts(kernel);
     let mut histograms = FxHashMap::default();
     for (id, for_loop) in loops {
@@ -127,6 +128,7 @@ struct Finder<'k> {
     kernel: &'k Kernel,
     aliasing: Aliasing<'k>,
     facts: FactsInScope<'k>,
+    loop_indices: FxHashSet<Value>,
     tuning: &'k Tuning,
 }
 
@@ -182,7 +184,7 @@ impl Finder<'_> {
         let bin_count = u32::try_from(range.end() - range.start() + 1).ok()?;
         let has_few_bins = (2..=self.tuning.bins_max_bins()).contains(&bin_count);
         // A bin that a loop counts through is better served by unrolling, or by holding it in an inner loop.
-        let is_counter = self.kernel.stmts().any(|(_, stmt)| matches!(stmt, Stmt::For(other) if other.index == bin));
+        let is_counter = self.loop_indices.contains(&bin);
         if !has_few_bins || is_counter || !step.factors().all(|factor| forms.is_invariant(factor, for_loop)) {
             return None;
         }

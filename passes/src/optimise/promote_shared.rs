@@ -7,7 +7,7 @@ use crate::analysis::{
 use crate::transform::StmtRewrite;
 use crate::{Context, pass};
 
-/// A load is compared with this many of the stores before it, which keeps the pass linear.
+/// A load is compared with this many of the stores before it, so that the search stays linear.
 const MAX_STORES_BETWEEN: usize = 512;
 
 pass! {

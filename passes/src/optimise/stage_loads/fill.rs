@@ -110,7 +110,8 @@ impl<'b> Fill<'_, 'b> {
         let linear = self.advance(Part::Linear, self.origin(coordinates), coordinates);
         let mut substitutes = FxHashMap::default();
         for (position, (argument, first)) in self.tile.arguments.iter().enumerate() {
-            substitutes.insert(*argument, self.advance(Part::Argument(position), self.build(first), coordinates));
+            let here = self.advance(Part::Argument(position), self.build(first), coordinates);
+            substitutes.insert(*argument, here.cast(self.rewriter.old.ty(*argument).scalar));
         }
         self.tile.nonlinear.build_onto(linear, |factor| self.substitute(factor, &mut substitutes))
     }
@@ -163,7 +164,7 @@ impl<'b> Fill<'_, 'b> {
             return known;
         }
         let old = self.rewriter.old;
-        let has_counters = self.finder.ids_and_indices(value).is_some_and(|counters| !counters.is_empty());
+        let has_counters = self.finder.possible_counters(value).is_some_and(|counters| !counters.is_empty());
         let new = match old.op(value) {
             Some((op, operands)) if has_counters => {
                 let operands: Vec<Expr> =

@@ -77,10 +77,10 @@ impl Patterns<'_> {
     /// What indices must have in common for one formula to give them all.
     fn formula_of(&mut self, index: &SplitIndex) -> impl Hash + Eq + use<> {
         let mut known = FxHashMap::default();
-        let mut varying_bases = Vec::new();
+        let mut bases = Vec::new();
         for (position, argument) in index.arguments.iter().enumerate() {
             known.insert(argument.value, self.numbers.insert_full(Pattern::Argument(position)).0);
-            varying_bases.push(argument.linear.base.filter_terms(|_| true));
+            bases.push(argument.linear.base.without_offset());
         }
         let mut terms = Vec::new();
         for term in index.nonlinear.terms() {
@@ -89,7 +89,7 @@ impl Patterns<'_> {
             terms.push((factors, term.coefficient));
         }
         terms.sort_unstable();
-        (index.load.buffer, terms, varying_bases)
+        (index.load.buffer, terms, bases)
     }
 
     fn number(&mut self, value: Value, known: &mut FxHashMap<Value, usize>) -> usize {

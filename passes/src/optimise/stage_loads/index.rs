@@ -55,7 +55,7 @@ impl Splitter<'_> {
     fn counters_in(&self, values: &[Value]) -> Counters {
         let mut counters = Counters::new();
         for &value in values {
-            counters.extend_from_slice(self.finder.ids_and_indices(value).unwrap_or_default());
+            counters.extend_from_slice(self.finder.possible_counters(value).unwrap_or_default());
         }
         counters.retain(|counter| self.load.ranges.iter().any(|range| range.counter == *counter));
         counters
@@ -119,7 +119,7 @@ impl Splitter<'_> {
             return;
         }
         let kernel = self.finder.kernel;
-        if kernel.ty(value) == Scalar::I32.into() {
+        if [Scalar::I32.into(), Scalar::U32.into()].contains(&kernel.ty(value)) {
             let Split { linear, nonlinear_counters, .. } = self.split(self.finder.aliasing.forms().get(value));
             let has_constant_steps = linear.steps.iter().all(|(_, step)| step.as_constant().is_some());
             if nonlinear_counters.is_empty() && has_constant_steps {

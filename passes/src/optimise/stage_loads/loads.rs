@@ -105,7 +105,7 @@ impl<'k> LoadFinder<'k> {
 
     /// The thread ids, loop indices and bounded values that a value is computed from, whether or not they are counters of
     /// some tile. `None` if a fill could not compute the value.
-    pub fn ids_and_indices(&self, value: Value) -> Option<&[Value]> {
+    pub fn possible_counters(&self, value: Value) -> Option<&[Value]> {
         self.formulas[value].as_ref().map(|formula| &formula.counters[..])
     }
 
@@ -134,7 +134,7 @@ impl<'k> LoadFinder<'k> {
         let (region, inner_domain) = match &self.kernel[id] {
             Stmt::Load { place, atomic: false, .. } if self.can_stage(place.memory) => {
                 let (buffer, index) = (place.memory, place.index());
-                let Some(counters) = self.ids_and_indices(index) else { return };
+                let Some(counters) = self.possible_counters(index) else { return };
                 let mut ranges = SmallVec::from_slice(&domain.ranges);
                 ranges.retain(|range: &mut CounterRange| counters.contains(&range.counter));
                 let run_through = ranges.len();
@@ -178,7 +178,7 @@ impl<'k> LoadFinder<'k> {
     /// Whether a memory is a buffer that stays as it is, and whose elements fit a word.
     fn can_stage(&self, id: MemoryId) -> bool {
         let memory = &self.kernel[id];
-        let has_plain_words = !memory.mixed && memory.element.bits() <= 32 && memory.element != Scalar::Bool;
+        let has_plain_words = memory.counts_elements() && memory.element.bits() <= 32 && memory.element != Scalar::Bool;
         memory.space == Space::Buffer && has_plain_words && self.aliasing.is_read_only(id)
     }
 
@@ -192,7 +192,7 @@ impl<'k> LoadFinder<'k> {
         domain: &IterationDomain,
     ) -> Option<IterationDomain> {
         let is_thread_id = |counter: Value| matches!(self.kernel[counter], Node::ThreadId(_));
-        if !self.ids_and_indices(condition)?.iter().any(|&counter| is_thread_id(counter)) {
+        if !self.possible_counters(condition)?.iter().any(|&counter| is_thread_id(counter)) {
             return None;
         }
         let mut in_arm = self.facts.at(*then.stmts.first()?);
@@ -258,14 +258,10 @@ impl LoadFinder<'_> {
     /// The range of a value that is better taken as a counter of its own than as a formula: it depends on data, or it
     /// takes fewer values than what it is computed from.
     fn as_bounded_value(&self, value: Value) -> Option<CounterRange> {
-        // An affine form looks through these operations, so they never turn up as a factor.
-        let is_ring_operation = match self.kernel.op(value) {
-            Some((Op::Add | Op::Sub | Op::Mul | Op::Shl, _)) => true,
-            Some((Op::Cast | Op::Reinterpret, operands)) => self.kernel.ty(operands[0]) == Scalar::U32.into(),
-            _ => false,
-        };
+        // An affine form looks through these, so they would hide their operands from it.
+        let is_ring_operation = self.aliasing.forms().looks_through(value);
         let is_word = [Scalar::I32.into(), Scalar::U32.into()].contains(&self.kernel.ty(value));
-        let counters = self.ids_and_indices(value);
+        let counters = self.possible_counters(value);
         if !self.may_speculate() || !is_word || is_ring_operation || counters.is_some_and(<[Value]>::is_empty) {
             return None;
         }

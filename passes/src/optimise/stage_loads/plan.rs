@@ -286,7 +286,7 @@ fn boundary_conditions(finder: &LoadFinder) -> ValueMap<bool> {
     let kernel = finder.kernel;
     kernel.derive(|value, known: &ValueMap<bool>| {
         let Some((op, operands)) = kernel.op(value) else { return false };
-        let varies = finder.ids_and_indices(value).is_some_and(|counters| !counters.is_empty());
+        let varies = finder.possible_counters(value).is_some_and(|counters| !counters.is_empty());
         let is_boundary_condition = varies && matches!(op, Op::Min | Op::Max | Op::Mod | Op::Select);
         is_boundary_condition || operands.iter().any(|&operand| known[operand])
     })

@@ -106,7 +106,7 @@ impl Tile {
     fn without_dimensions(indices: &[SplitIndex], in_basis: &[Subscripts], basis: &Basis) -> Tile {
         let first = &indices[0];
         // The constant is in the subscripts.
-        let without_offset = |argument: &Argument| (argument.value, argument.linear.base.filter_terms(|_| true));
+        let without_offset = |argument: &Argument| (argument.value, argument.linear.base.without_offset());
         let mut tile = Tile {
             buffer: first.load.buffer,
             dimensions: Vec::new(),

@@ -38,7 +38,12 @@ impl<'b> Generator<'b> {
             let fraction = ((word & 7) - 1).cast(Scalar::F32) * 0.25;
             return (fraction.min(1.0).max(0.0) * f64::from(count - 1)).cast(Scalar::I32);
         }
-        if self.dice.one_in(2) { word % count } else { word.min(count - 1).max(0) }
+        match self.dice.below(4) {
+            0 => word % count,
+            1 => word.min(count - 1).max(0),
+            2 => (word.cast(Scalar::U32) % count).cast(Scalar::I32),
+            _ => ((word.cast(Scalar::U32) & 3) * count / 4).cast(Scalar::I32),
+        }
     }
 
     /// A loop that updates some planes of a buffer, perhaps in a bin that the data choose. Some strides are zero.

@@ -32,6 +32,11 @@ impl<'b> Bounded<'b> {
         Bounded { value, lowest: self.lowest + a.min(b), highest: self.highest + a.max(b) }
     }
 
+    /// The same number, by way of a `u32`.
+    fn through_unsigned(self) -> Bounded<'b> {
+        Bounded { value: (self.value.cast(Scalar::U32) + 1).cast(Scalar::I32) - 1, ..self }
+    }
+
     fn clamped(self, lowest: i32, highest: i32) -> Bounded<'b> {
         let value = self.value.min(highest).max(lowest);
         Bounded { value, lowest: self.lowest.clamp(lowest, highest), highest: self.highest.clamp(lowest, highest) }
@@ -66,12 +71,16 @@ impl<'b> Generator<'b> {
         }
         let moves = Axis::ALL.map(|_| (if dice.one_in(3) { number(0) } else { step() }, dice.one_in(5)));
         let edges = dice.one_in(3).then_some((corner.lowest + 1, corner.highest + 1));
+        let is_unsigned = dice.one_in(4);
         let centre = |threads: [u32; 3]| {
             let mut moved = corner;
             for axis in Axis::ALL {
                 let (step, is_clamped) = moves[axis as usize];
                 let id = Bounded::thread_id(b, axis, threads[axis as usize]);
                 moved = moved.plus(if is_clamped { id.clamped(0, 1) } else { id }, step);
+            }
+            if is_unsigned {
+                moved = moved.through_unsigned();
             }
             edges.map_or(moved, |(lowest, highest)| moved.clamped(lowest, highest))
         };
