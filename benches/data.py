@@ -38,7 +38,9 @@ def digest(values: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
 
 
-def save(file: Path, periods: list[np.ndarray], shapes: list[tuple[int, ...]], output: np.ndarray, tolerance: float) -> None:
+def save(
+    file: Path, periods: list[np.ndarray], shapes: list[tuple[int, ...]], output: np.ndarray, tolerance: float
+) -> None:
     positions = np.append(np.random.default_rng(0).integers(output.size, size=SAMPLES), [0, output.size - 1])
     arrays = {
         "input_count": np.array(len(periods)),

@@ -126,6 +126,10 @@ def report(results: Results, json_file: Path | None) -> int:
 
 def kept(variants: dict[str, Variant]) -> dict[str, object]:
     return {
-        name: {**variant["measures"], "launch_seconds": variant.get("launch_seconds"), "failure": variant.get("failure")}
+        name: {
+            **variant["measures"],
+            "launch_seconds": variant.get("launch_seconds"),
+            "failure": variant.get("failure"),
+        }
         for name, variant in variants.items()
     }
