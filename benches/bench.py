@@ -66,7 +66,7 @@ def parse_options() -> argparse.Namespace:
 
 def import_cases(places: list[Path]) -> dict[str, str]:
     """Returns what Halide's own back end is known to make of each case."""
-    verdicts = {}
+    verdicts: dict[str, str] = {}
     files = [file for place in places for file in (sorted(place.glob("*.py")) if place.is_dir() else [place])]
     for folder in dict.fromkeys([YARDSTICK / "cases", *(file.parent.resolve() for file in files)]):
         # The processes that run Halide import them too.

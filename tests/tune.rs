@@ -66,11 +66,7 @@ fn a_bad_file_is_refused_by_its_cause() {
 fn a_tuned_pipeline_is_no_slower_than_an_unoptimised_one_and_computes_the_same() {
     let folder = Folder::new();
     let pipeline = repository("tests/corpus/apps.summed_area.stmt");
-<<<<<<< Updated upstream
-    let arguments = [&pipeline, "--arg=src=zeros:24x40", "--arg=out=zeros:24x40"];
-=======
     let arguments = [&pipeline, "--arg=src=zeros:88x136", "--arg=out=zeros:88x136"];
->>>>>>> Stashed changes
     let report = folder.succeeds(&[&["tune", "-o", "t.json"], &arguments[..]].concat()).errors;
     let rows: Vec<&str> = report.lines().filter(|line| line.contains("_kernel_")).collect();
     assert_eq!(rows.len(), 3, "{report}");
