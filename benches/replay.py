@@ -41,7 +41,8 @@ def replay(bundle: Path, only: list[str], rounds: int, each_launch: bool) -> Res
         if cuda and "ptx" in (variant := variants[CUDA]):
             try:
                 ptx = (bundle / variant["ptx"]).read_bytes()
-                judge(variant, data, *cuda.replay(ptx, variant["launches"], data.inputs, rounds, SAMPLE_SECONDS))
+                output, samples = cuda.replay(ptx, variant["launches"], data.inputs, rounds, SAMPLE_SECONDS)
+                record(variant, samples, data.mistake(output))
             except StepFailed as error:
                 variant["failure"] = str(error)
         add_distance_from_limit(variants, len(data.inputs), results["bytes_per_second"])
@@ -77,10 +78,10 @@ def time_on_vulkan(bundle: Path, data: Data, variants: dict[str, Variant], round
         for number, values in enumerate(data.inputs):
             values.tofile(file := f"{scratch}/{number}.in")
             buffers[number] = {"bytes": values.nbytes, "contents": file}
-        wholes = [
-            {"launches": variant["dispatches"], "save_output_to": f"{scratch}/{name}.out"}
-            for name, variant in variants.items()
-        ]
+        # In an ablation most variants are the same code, which is timed once.
+        by_code = {json.dumps(variant["dispatches"]): variant["dispatches"] for variant in variants.values()}
+        outputs = {code: Path(scratch, f"{number}.out") for number, code in enumerate(by_code)}
+        wholes = [{"launches": launches, "save_output_to": str(outputs[code])} for code, launches in by_code.items()]
         alone = [(variant, launch) for variant in variants.values() for launch in variant["dispatches"] if each_launch]
         plan = {
             "buffers": buffers,
@@ -90,15 +91,18 @@ def time_on_vulkan(bundle: Path, data: Data, variants: dict[str, Variant], round
             "sample_seconds": SAMPLE_SECONDS,
         }
         samples = iter(ask_replayer(bundle, {"time": plan})["seconds"])
-        for name, variant in variants.items():
-            judge(variant, data, Path(scratch, f"{name}.out").read_bytes(), next(samples))
+        for code, output in outputs.items():
+            times, mistake = next(samples), data.mistake(output.read_bytes())
+            for variant in variants.values():
+                if json.dumps(variant["dispatches"]) == code:
+                    record(variant, times, mistake)
         for variant, _ in alone:
             variant.setdefault("launch_seconds", []).append(statistics.median(next(samples)))
 
 
-def judge(variant: Variant, data: Data, output: bytes, samples: list[float]) -> None:
+def record(variant: Variant, samples: list[float], mistake: str | None) -> None:
     variant["measures"]["gpu_seconds"] = statistics.median(samples)
-    if mistake := data.mistake(output):
+    if mistake:
         variant["failure"] = mistake
 
 

@@ -151,6 +151,16 @@ fn an_atomic_store_may_read_another_element() {
 }
 
 #[test]
+fn a_clamp_on_the_load_of_an_atomic_store_is_kept() {
+    let body = "let a = (int32)keys[0]\natomic (out) {\nout[a] = (float32)out[max(min(a, 1), 0)] + 5.0f\n}";
+    let kernel = in_threads(1, body);
+    for (key, expected) in [(1, [10.0, 25.0, 30.0]), (2, [10.0, 20.0, 25.0])] {
+        let dispatch = Dispatch::of(&kernel).with_buffer("keys", &[key]).with_buffer("out", &[10f32, 20.0, 30.0]);
+        assert_eq!(run::<f32>(&kernel, dispatch), expected);
+    }
+}
+
+#[test]
 fn an_atomic_store_is_plain_only_if_all_threads_store_one_value() {
     for (value, updates) in [("7", 0), ("n", 0), ("x", 1)] {
         let kernel = in_threads(4, &format!("atomic (out) {{\nout[(int32)keys[x]] = {value}\n}}"));

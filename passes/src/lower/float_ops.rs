@@ -23,42 +23,75 @@ pass! {
 
 fn run(kernel: &Kernel, _: &mut Context) -> Result<Kernel> {
     kernel.rewrite_ops(|site| {
-        lacks_float_instruction(site.op, site.operands[0].scalar()).then(|| expand(site.op, site.operands))
+        let is_lacking = lacks_float_instruction(site.op, site.operands[0].scalar());
+        if is_lacking { expand(site.op, site.operands) } else { None }
     })
 }
 
-fn expand<'b>(op: Op, operands: &[Expr<'b>]) -> Expr<'b> {
-    use Op::*;
-    let (a, b) = (operands[0], operands[1.min(operands.len() - 1)]);
-    let ty = a.scalar();
-    let infinity = Const::float(ty, f64::INFINITY).bits();
-    let unordered = || expand(IsNan, &[a]) | expand(IsNan, &[b]);
-    let whole = |op: Op, value: Expr<'b>| if ty == Scalar::F64 { expand(op, &[value]) } else { value.unary(op) };
-    match op {
-        IsNan => magnitude_bits(a).gt(infinity),
-        IsInf => magnitude_bits(a).eq(infinity),
-        IsFinite => magnitude_bits(a).lt(infinity),
-        StrictLt => a.lt(b) & !unordered(),
-        StrictLe => a.le(b) & !unordered(),
-        StrictEq => a.eq(b) & !unordered(),
-        StrictMin => expand(StrictLt, &[a, b]).select(a, b),
-        StrictMax => expand(StrictLt, &[b, a]).select(a, b),
-        Mod if ty.bits() == 16 => expand(Mod, &[at_least_single(a), at_least_single(b)]).cast(ty),
-        // A quotient that is one unit low would floor to the wrong multiple, so it must be the exact one.
-        Mod => a - b * whole(Floor, a.binary(if has_exact_inverse(b) { Div } else { StrictDiv }, b)),
-        Fma => fused_multiply_add(a, b, operands[2]),
-        Trunc => truncate(a) - 0,
-        Floor => truncate(a) - a.lt(truncate(a)).select(a.like(1), 0),
-        Ceil => truncate(a) - a.gt(truncate(a)).select(a.like(-1), 0),
-        Round => {
-            // From 2^52 up every double is whole, so adding that much rounds off the fraction.
-            let (size, large) = (a.unary(Abs), 1u64 << 52);
-            let rounded = size.binary(StrictAdd, large).binary(StrictSub, large);
-            size.lt(large).select(from_bits(to_bits(rounded) | (to_bits(a) & (1u64 << 63)), ty), a - 0)
-        }
-        FastInverse => a.like(1) / a,
-        _ => unreachable!("HLSL has `{op}`"),
-    }
+/// `None` for an operation that has no expansion. If the target lacks that one, the pass's contract reports it.
+fn expand<'b>(op: Op, operands: &[Expr<'b>]) -> Option<Expr<'b>> {
+    Some(match (op, operands) {
+        (Op::IsNan, &[value]) => is_nan(value),
+        (Op::IsInf, &[value]) => magnitude_bits(value).eq(infinity_bits(value)),
+        (Op::IsFinite, &[value]) => is_finite(value),
+        (Op::StrictLt, &[a, b]) => strictly_less(a, b),
+        (Op::StrictLe, &[a, b]) => a.le(b) & are_ordered(a, b),
+        (Op::StrictEq, &[a, b]) => a.eq(b) & are_ordered(a, b),
+        (Op::StrictMin, &[a, b]) => strictly_less(a, b).select(a, b),
+        (Op::StrictMax, &[a, b]) => strictly_less(b, a).select(a, b),
+        (Op::Mod, &[a, b]) => modulo(at_least_single(a), at_least_single(b)).cast(a.scalar()),
+        (Op::Fma, &[a, b, c]) => fused_multiply_add(a, b, c),
+        // Here and below, subtracting zero makes a NaN quiet.
+        (Op::Trunc, &[value]) => truncate(value) - 0,
+        (Op::Floor, &[value]) => floor_of_double(value),
+        (Op::Ceil, &[value]) => truncate(value) - value.gt(truncate(value)).select(value.like(-1), 0),
+        (Op::Round, &[value]) => round_double(value),
+        (Op::FastInverse, &[value]) => value.like(1) / value,
+        _ => return None,
+    })
+}
+
+fn infinity_bits(value: Expr) -> u64 {
+    Const::float(value.scalar(), f64::INFINITY).bits()
+}
+
+fn is_nan(value: Expr) -> Expr {
+    magnitude_bits(value).gt(infinity_bits(value))
+}
+
+fn is_finite(value: Expr) -> Expr {
+    magnitude_bits(value).lt(infinity_bits(value))
+}
+
+fn are_ordered<'b>(a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
+    !(is_nan(a) | is_nan(b))
+}
+
+fn strictly_less<'b>(a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
+    a.lt(b) & are_ordered(a, b)
+}
+
+fn modulo<'b>(dividend: Expr<'b>, divisor: Expr<'b>) -> Expr<'b> {
+    // A quotient that is one unit low would floor to the wrong multiple, so it must be the exact one.
+    let division = if has_exact_inverse(divisor) { Op::Div } else { Op::StrictDiv };
+    let quotient = dividend.binary(division, divisor);
+    let whole = if quotient.scalar() == Scalar::F64 { floor_of_double(quotient) } else { quotient.unary(Op::Floor) };
+    dividend - divisor * whole
+}
+
+fn floor_of_double(value: Expr) -> Expr {
+    let truncated = truncate(value);
+    truncated - value.lt(truncated).select(value.like(1), 0)
+}
+
+/// From 2^52 up every double is whole, so adding that much rounds off the fraction.
+fn round_double(value: Expr) -> Expr {
+    const FIRST_WHOLE: u64 = 1 << 52;
+    let magnitude = value.unary(Op::Abs);
+    let rounded = magnitude.binary(Op::StrictAdd, FIRST_WHOLE).binary(Op::StrictSub, FIRST_WHOLE);
+    let sign_bit = to_bits(value) & (1u64 << 63);
+    let with_sign = from_bits(to_bits(rounded) | sign_bit, value.scalar());
+    magnitude.lt(FIRST_WHOLE).select(with_sign, value - 0)
 }
 
 /// A 16-bit float as the float32 in which Halide takes the several steps of a `%` or a `lerp`. Anything else as it is.
@@ -93,7 +126,7 @@ fn fused_multiply_add<'b>(a: Expr<'b>, b: Expr<'b>, c: Expr<'b>) -> Expr<'b> {
     let sum = add(product, addend);
     let absorbed = sub(sum, product);
     let error = add(sub(product, sub(sum, absorbed)), sub(addend, absorbed));
-    let inexact = expand(Op::IsFinite, &[sum]) & magnitude_bits(error).ne(0);
+    let inexact = is_finite(sum) & magnitude_bits(error).ne(0);
     let toward_zero = to_bits(sum) - ((to_bits(sum) ^ to_bits(error)) >> 63);
     inexact.select(from_bits(toward_zero | 1, Scalar::F64), sum).cast(a.scalar())
 }

@@ -1,8 +1,11 @@
 use sylvite_ir::{Axis, Expr, Kernel, Node, Region, Result, Rewriter, Scalar, Space, Stmt, StmtId, Value};
 
-use crate::analysis::{CodeSize, Effects, FactsInScope, UniformityInfo, executions, threads_in_block};
-use crate::transform::{build_loop, has_room_to_nest};
+use crate::analysis::{BlockResources, CodeSize, Effects, FactsInScope, UniformityInfo, executions, threads_in_block};
+use crate::transform::{build_loop, counted_loops, has_room_to_nest};
 use crate::{Context, Tuning, pass};
+
+/// What a thread is taken to need for addresses and temporaries.
+const OTHER_REGISTERS: u64 = 24;
 
 pass! {
     /// Runs a block on fewer threads, each of which does the work of several.
@@ -199,12 +202,26 @@ impl Planner<'_> {
         let affordable = self.tuning.jam_max_total_size() / self.kernel.values().len() as u32;
         let most_rounds = affordable.min(self.tuning.jam_rounds());
         let mut plans = (2..=most_rounds).rev().map(|rounds| Plan { rounds, takes_neighbours, ..unjammed });
-        plans.find(|&plan| plan.extent.is_multiple_of(plan.rounds) && self.is_possible(plan))
+        plans
+            .find(|&plan| plan.extent.is_multiple_of(plan.rounds) && self.is_possible(plan) && self.has_registers(plan))
+    }
+
+    /// Whether the values that every round carries through a loop leave a core at least half of its threads.
+    fn has_registers(&self, plan: Plan) -> bool {
+        let loops = counted_loops(self.kernel);
+        let carried = loops.iter().map(|(_, for_loop)| for_loop.carried.len()).max().unwrap_or(0) as u64;
+        let block = BlockResources::new(self.threads_left(plan));
+        let with_registers = block.with_registers(OTHER_REGISTERS + carried * u64::from(plan.rounds));
+        with_registers.occupancy(self.tuning) >= block.occupancy(self.tuning) / 2.0
+    }
+
+    fn threads_left(&self, plan: Plan) -> u32 {
+        threads_in_block(self.kernel).unwrap_or(0) / plan.extent * plan.new_extent()
     }
 
     /// Whether every round has work, and enough threads are left.
     fn is_possible(&self, plan: Plan) -> bool {
-        let threads = threads_in_block(self.kernel).unwrap_or(0) / plan.extent * plan.new_extent();
+        let threads = self.threads_left(plan);
         (plan.rounds - 1) * plan.new_extent() < plan.extent && threads >= min_threads(self.kernel, self.tuning)
     }
 }

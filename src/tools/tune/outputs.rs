@@ -48,11 +48,11 @@ mod tests {
 
     #[test]
     fn floats_may_round_differently_and_integers_may_not_differ() {
-        let floats = |numbers: [f32; 3]| Buffer::of(numbers.map(Const::from));
-        let expected = floats([100.0, 0.0, f32::NAN]);
-        assert_eq!(differing_position(&expected, &floats([100.001, 0.001, -f32::NAN]), Scalar::F32), None);
-        assert_eq!(differing_position(&expected, &floats([100.0, 0.1, f32::NAN]), Scalar::F32), Some(1));
+        let floats = |numbers: [f64; 3]| Buffer::of(numbers.map(|number| Const::float(Scalar::F32, number)));
+        let expected = floats([100.0, 0.0, f64::NAN]);
+        assert_eq!(differing_position(&expected, &floats([100.001, 0.001, -f64::NAN]), Scalar::F32), None);
+        assert_eq!(differing_position(&expected, &floats([100.0, 0.1, f64::NAN]), Scalar::F32), Some(1));
         assert_eq!(differing_position(&expected, &floats([100.0, 0.0, 1.0]), Scalar::F32), Some(2));
-        assert_eq!(differing_position(&expected, &floats([100.001, 0.0, f32::NAN]), Scalar::U32), Some(0));
+        assert_eq!(differing_position(&expected, &floats([100.001, 0.0, f64::NAN]), Scalar::U32), Some(0));
     }
 }
