@@ -137,8 +137,10 @@ settings! {
     batch_iterations: "batch-loops.iterations" = 8 in 2..=64;
     /// The most threads in a block that counts as small, and so has deeper batches.
     batch_small_block: "batch-loops.small-block" = 64 in 0..=1024;
-    /// The most iterations in such a batch.
-    batch_deep_iterations: "batch-loops.deep-iterations" = 32 in 2..=128;
+    /// The most stores in such a batch.
+    batch_deep_stores: "batch-loops.deep-stores" = 32 in 2..=128;
+    /// The most instructions in such a batch.
+    batch_deep_size: "batch-loops.deep-size" = 1024 in 0..=8192;
     /// The most loads in such a batch. Each holds a register.
     batch_deep_loads: "batch-loops.deep-loads" = 64 in 2..=256;
     /// The most instructions in a body that is copied for each iteration of a batch.

@@ -5,10 +5,13 @@ use crate::analysis::{Access, Aliasing, CodeSize, Separation, UniformityInfo, fa
 use crate::transform::{StmtRewrite, build_loop, counted_loops, trip_count, value_in_iteration};
 use crate::{Context, Tuning, pass};
 
+/// Every batch pays for these.
+const MAX_RANGE_TESTS: usize = 8;
+
 pass! {
     /// Makes a small loop that loads and stores buffers issue the loads of many iterations at once.
     ///
-    /// Otherwise each iteration waits for memory. A batch is eight iterations, or 32 in a small block, which has few other
+    /// Otherwise each iteration waits for memory. A batch is eight iterations, or up to 32 in a small block, which has few other
     /// threads to hide the wait. The original loop follows, for the iterations left over.
     ///
     /// A load must not go above a store to its element. Where the two move by one stride, that is proved, or else tested
@@ -41,10 +44,8 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let fallbacks = fallback_stmts(kernel);
     let mut batches = FxHashMap::default();
     for &(id, for_loop) in &loops {
-        let is_small = sizes.inside(id) < tuning.batch_max_size().into();
-        if is_small
-            && !fallbacks.contains(&id)
-            && let Some(batch) = planner.plan(for_loop)
+        if !fallbacks.contains(&id)
+            && let Some(batch) = planner.plan(for_loop, sizes.inside(id))
         {
             batches.insert(id, batch);
         }
@@ -103,44 +104,77 @@ struct Planner<'k> {
 }
 
 impl<'k> Planner<'k> {
-    fn plan(&self, for_loop: &Loop) -> Option<Batch<'k>> {
+    /// `size` is the number of instructions in the loop's body.
+    fn plan(&self, for_loop: &Loop, size: u64) -> Option<Batch<'k>> {
         let mut body = Vec::new();
         for &id in &for_loop.body.stmts {
             body.push(Access::of(self.kernel, id).filter(|access| !access.is_atomic)?);
         }
+        let is_to_buffer = |access: &&Access| self.kernel[access.place.memory].space.is_argument();
+        let stores = body.iter().filter(is_to_buffer).filter(|access| access.writes).count() as u32;
+        let loads = body.iter().filter(is_to_buffer).filter(|access| access.reads).count() as u32;
         // Without a store to a buffer, the driver overlaps the loads by itself.
-        if !body.iter().any(|access| access.writes && self.kernel[access.place.memory].space.is_argument()) {
+        if stores == 0 || loads == 0 {
             return None;
         }
-
         let trips = trip_count(self.kernel, for_loop);
-        let usual_length = self.tuning.batch_iterations();
-        if trips.is_some_and(|trips| trips < 2 * usual_length) {
+        let usual =
+            if size < self.tuning.batch_max_size().into() { self.plan_usual(for_loop, &body, trips) } else { None };
+
+        let loads = usual.as_ref().map_or(loads, |usual| usual.early_loads.len() as u32);
+        let limits = [
+            self.tuning.batch_deep_loads() / loads,
+            self.tuning.batch_deep_stores() / stores,
+            (u64::from(self.tuning.batch_deep_size()) / size) as u32,
+            trips.unwrap_or(u32::MAX) / 2,
+        ];
+        let longest = limits.into_iter().min()?;
+        self.plan_deep(for_loop, &body, longest, usual.as_ref()).or(usual)
+    }
+
+    fn plan_usual(&self, for_loop: &Loop, body: &[Access<'k>], trips: Option<u32>) -> Option<Batch<'k>> {
+        let length = self.tuning.batch_iterations();
+        if trips.is_some_and(|trips| trips < 2 * length) {
             return None;
         }
-        let mut usual = self.plan_length(for_loop, &body, usual_length)?;
-        usual.lengths = vec![usual_length];
+        let batch = self.plan_length(for_loop, body, length)?;
+        (batch.early_loads.len() <= self.tuning.batch_max_loads() as usize).then_some(batch)
+    }
 
-        let has_small_block =
-            threads_in_block(self.kernel).is_some_and(|count| count <= self.tuning.batch_small_block());
-        let longest = self.tuning.batch_deep_loads() / usual.early_loads.len() as u32;
-        let longest = longest.min(self.tuning.batch_deep_iterations()).min(trips.unwrap_or(u32::MAX) / 2);
-        if !has_small_block || longest < 2 * usual_length {
-            return Some(usual);
-        }
-        let lengths = match trips {
-            Some(trips) => vec![length_with_fewest_waits(trips, longest)],
-            None => vec![longest, usual_length],
+    /// Batches of up to `longest` iterations, if the block is small and they do much more than the usual ones.
+    fn plan_deep(
+        &self,
+        for_loop: &Loop,
+        body: &[Access<'k>],
+        longest: u32,
+        usual: Option<&Batch>,
+    ) -> Option<Batch<'k>> {
+        let trips = trip_count(self.kernel, for_loop);
+        let has_small_block = threads_in_block(self.kernel)? <= self.tuning.batch_small_block();
+        // A body too large for the usual batches is one that the schedule has unrolled. A recurrence is likely to be long.
+        let is_long = trips.map_or(!for_loop.carried.is_empty(), |trips| trips >= self.tuning.batch_deep_stores());
+        let pays = match usual {
+            Some(usual) => longest >= 2 * usual.lengths[0],
+            None => longest >= 2 && is_long,
         };
-        match self.plan_length(for_loop, &body, lengths[0]) {
-            Some(deep) if deep.early_loads.len() == usual.early_loads.len() => Some(Batch { lengths, ..deep }),
-            _ => Some(usual),
+        if !has_small_block || !pays {
+            return None;
         }
+        let length = trips.map_or(longest, |trips| length_with_fewest_waits(trips, longest));
+        let mut deep = self.plan_length(for_loop, body, length)?;
+        if let Some(usual) = usual {
+            if deep.early_loads.len() < usual.early_loads.len() {
+                return None;
+            }
+            // A loop of unknown length may be too short for a deep batch.
+            deep.lengths.extend(usual.lengths.iter().filter(|_| trips.is_none()));
+        }
+        Some(deep)
     }
 
     /// The loads that can go early in batches of up to this length, and the tests that they need.
     fn plan_length(&self, for_loop: &Loop, body: &[Access<'k>], length: u32) -> Option<Batch<'k>> {
-        let mut batch = Batch::default();
+        let mut batch = Batch { lengths: vec![length], ..Batch::default() };
         for (position, access) in body.iter().enumerate() {
             if !access.reads || self.kernel[access.place.memory].space != Space::Buffer {
                 continue;
@@ -151,9 +185,9 @@ impl<'k> Planner<'k> {
                 batch.early_loads.push(*access);
             }
         }
-        let has_few_loads = (1..=self.tuning.batch_max_loads() as usize).contains(&batch.early_loads.len());
-        let has_few_tests = batch.separation.test_count() <= 2 * length as usize;
-        (has_few_loads && has_few_tests).then_some(batch)
+        let has_few_tests =
+            batch.separation.test_count() <= 2 * length as usize && batch.range_tests.len() <= MAX_RANGE_TESTS;
+        (!batch.early_loads.is_empty() && has_few_tests).then_some(batch)
     }
 
     /// Adds what must be tested for the load at a position of the body to go early. `None` if it cannot.
@@ -203,7 +237,7 @@ impl<'k> Planner<'k> {
 
 /// A loop waits for memory once in each batch, and once in each iteration that is left over.
 fn length_with_fewest_waits(trips: u32, longest: u32) -> u32 {
-    (longest / 2..=longest).min_by_key(|length| trips / length + trips % length).unwrap_or(longest)
+    (longest / 2 + 1..=longest).min_by_key(|length| trips / length + trips % length).unwrap_or(longest)
 }
 
 struct Batching<'p> {

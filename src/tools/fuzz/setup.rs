@@ -9,7 +9,7 @@ use sylvite_passes::{Bindings, Features, Level, Options, Pass, Pipeline, Registr
 use super::dice::Dice;
 
 const EAGER_SETTINGS: &[(&str, u32)] = &[
-    ("batch-loops.deep-iterations", 5),
+    ("batch-loops.deep-stores", 5),
     ("batch-loops.iterations", 2),
     ("combine-atomics.min-reuse", 0),
     ("jam-threads.min-threads", 1),
