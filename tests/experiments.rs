@@ -108,6 +108,27 @@ fn a_search_with_no_time_writes_an_empty_rule_file() {
 }
 
 #[test]
+#[cfg(unix)]
+#[ignore = "needs Z3"]
+fn an_interrupted_search_writes_what_it_has() {
+    use std::io::{BufRead, BufReader};
+    let folder = folder();
+    let mut command = folder.command(&["synthesize", &support::repository("tests/corpus"), "-o", "found.rules"]);
+    let mut search = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(search.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.next().unwrap().starts_with("searched "));
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", search.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(lines.last().unwrap().starts_with("stopped: ") && search.wait().unwrap().success());
+    assert!(folder.read("found.rules").starts_with("rules 1\n"));
+}
+
+#[test]
 #[ignore = "needs Z3"]
 fn synthesis_finds_general_guarded_rules_and_repeats_itself() {
     let folder = folder();

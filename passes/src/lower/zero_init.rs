@@ -81,7 +81,7 @@ fn find_early_reads(
                 find_early_reads(kernel, inner, read_early.clone(), found);
             }
         }
-        unwritten.retain(|&memory| !effects.writes(memory));
+        effects.written().for_each(|memory| _ = unwritten.remove(&memory));
     }
 }
 

@@ -83,11 +83,10 @@ fn describe(Tally { harvested, searched, candidates, rules }: Tally) -> String {
     format!("searched {searched} of {harvested} expressions, candidates: {candidates}, rules: {rules}")
 }
 
-/// A flag that the first signal sets. A second ends the process.
+/// A flag that a signal sets. A second does no more, since `timeout` and its like send two.
 fn interruption() -> std::io::Result<Arc<AtomicBool>> {
     let flag = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, flag.clone())?;
         signal_hook::flag::register(signal, flag.clone())?;
     }
     Ok(flag)
