@@ -94,7 +94,7 @@ settings! {
     jam_rounds: "jam-threads.rounds" = 4 in 1..=16;
     /// The fewest threads that a block is left with. A short kernel without loops or barriers may have half as many.
     jam_min_threads: "jam-threads.min-threads" = 64 in 1..=1024;
-    /// The most values that a kernel whose threads are all busy may grow to. A large one has enough to overlap already.
+    /// The most values that a kernel with no idle threads may have once it is jammed. Large kernels gain nothing.
     jam_max_total_size: "jam-threads.max-total-size" = 1600 in 0..=16384;
     /// The most accesses at loaded indices that such a kernel may make in each thread, through typed views.
     jam_max_lookups: "jam-threads.max-lookups" = 7 in 0..=65536;
@@ -152,7 +152,7 @@ settings! {
     delay_max_stores: "delay-stores.max-stores" = 16 in 1..=256;
     /// The most loads that are issued before the waiting stores. Each holds one register.
     delay_max_loads: "delay-stores.max-loads" = 24 in 0..=256;
-    /// The fewest loads that a test of strides must let go first.
+    /// The fewest loads that must move above stores, to be worth a test at run time that their elements differ.
     delay_min_tested_loads: "delay-stores.min-tested-loads" = 2 in 1..=256;
 
     /// The most words of shared memory that a block may have once its atomics are combined there.

@@ -11,7 +11,7 @@ use crate::{Context, Fault, pass};
 pass! {
     /// Shows FXC that the threads of a block agree on a loaded condition or bound that has a barrier under it.
     ///
-    /// FXC takes whatever comes from a buffer or a private array for different in each thread, and refuses the barrier
+    /// FXC assumes that whatever comes from a buffer or a private array differs between threads, and refuses the barrier
     /// (X3663). It trusts a load from shared memory only if barriers set it apart from every store (X4026). So one thread
     /// broadcasts the value through a word of shared memory. A block of one thread needs no barriers, and loses them.
     /// Where a condition really may differ between threads, all of them enter, and the code between the barriers is guarded.

@@ -9,7 +9,8 @@ pass! {
     /// Keeps FXC from reasoning about arithmetic that may wrap.
     ///
     /// FXC 10 orders `x + 5` before `x + 7` whatever `x` is, even for unsigned numbers, which loses the carries of 64-bit
-    /// arithmetic. It also takes `-a < -b` for `b < a`, and a sum or product of small signed numbers for positive.
+    /// arithmetic. It also turns `-a < -b` into `b < a`, and assumes that a sum or product of small signed numbers is
+    /// positive.
     ///
     /// ```text
     /// out[0] = select(x + 5u32 < x + 7u32, 1, 0)

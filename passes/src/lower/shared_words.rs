@@ -16,8 +16,8 @@ pass! {
     ///
     /// An element normally has a word to itself. Narrow elements are packed when the block would otherwise pass 32 KiB,
     /// largest array first, and in an array of mixed types. If any size is dynamic, all arrays are packed into one pool,
-    /// because the runtime tells a shader only their total. A packed store is an atomic and and an atomic or, so it cannot
-    /// disturb its neighbours, or a thread that stored the same value.
+    /// because the runtime tells a shader only their total. A packed store is two atomics, one to clear its bits and
+    /// one to set them, so it cannot disturb its neighbours, or a thread that stored the same value.
     ///
     /// ```text
     /// shared s: u16[n]

@@ -9,8 +9,8 @@ pass! {
     /// Removes what cannot affect a buffer.
     ///
     /// That is unused loads, results and carried values, stores to an allocation that nothing reads, arms and loops that
-    /// never run. So go the accesses that FXC refuses even where they never run: those at a constant index outside an
-    /// allocation, and loads from one that nothing writes.
+    /// never run. It also removes the accesses that FXC refuses even in code that never runs: those at a constant index
+    /// outside an allocation, and loads from one that nothing writes.
     ///
     /// ```text
     /// let unused = src[0]

@@ -10,9 +10,10 @@ const OTHER_REGISTERS: u64 = 24;
 pass! {
     /// Runs a block on fewer threads, each of which does the work of several.
     ///
-    /// Halide sizes a block for its widest stage, so in the others most threads may idle, and take up a core's room all
-    /// the same. This unrolls the loop over the threads and jams the copies together: every stretch of code is repeated
-    /// for each *round*, and barriers, uniform branches and uniform loops are shared by all rounds.
+    /// Halide sizes a block for its widest stage, so in the others most threads may idle. Idle threads still count
+    /// against the number that a core can hold. This pass unrolls the loop over the threads and jams the copies together:
+    /// every stretch of code is repeated for each *round*, and barriers, uniform branches and uniform loops are shared
+    /// by all rounds.
     ///
     /// A small kernel gets the same treatment even if no thread idles. Each thread then has more loads in flight, and
     /// neighbouring rows share theirs.

@@ -9,7 +9,8 @@ use crate::{Bindings, Context, pass};
 pass! {
     /// Moves the loads with which both arms of a branch end to after the branch.
     ///
-    /// The arms hand on indices in place of values, and only one for all those that keep their distance from each other.
+    /// The arms then yield the indices of those loads in place of their values. Indices that are the same distance apart
+    /// in both arms, such as `i` and `i + 1`, need only one result between them.
     /// With native bindings the loads stay, since those of an image's interior may then be wide ones.
     ///
     /// ```text

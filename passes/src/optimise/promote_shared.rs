@@ -14,8 +14,8 @@ pass! {
     /// Keeps in a register what a thread passes to itself through shared memory.
     ///
     /// Halide gives every stage of a block a shared array, even where each thread reads back only what it wrote. Such a
-    /// load gets its value from a private array, for `promote-arrays` to turn into a value. Then the stores go that no
-    /// load is left to see, and `barriers` and `shrink-shared` remove what those needed.
+    /// load gets its value from a private array, for `promote-arrays` to turn into a value. A store that no load
+    /// reads any more is removed. Later, `barriers` removes its barrier and `shrink-shared` its memory.
     ///
     /// ```text
     /// if x < 14 { gray[x] = a + b }

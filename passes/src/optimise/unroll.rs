@@ -8,8 +8,9 @@ use crate::{Context, Remarks, Tuning, pass};
 pass! {
     /// Unrolls the short loops that keep a private array from becoming values, or that hide accesses from other passes.
     ///
-    /// The second kind have up to four trips, and lie in another loop or touch shared memory. Unrolled, their accesses have
-    /// addresses that can be held or shared. Other loops stay, since unrolling them costs FXC time, and the driver does it anyway where it pays.
+    /// A loop of up to four trips is unrolled if it lies in another loop or touches shared memory. Its accesses then have
+    /// fixed addresses, which later passes can keep in registers. Other loops stay, since unrolling them costs FXC time,
+    /// and the driver does it anyway where it pays.
     ///
     /// ```text
     /// private row: i32[2]

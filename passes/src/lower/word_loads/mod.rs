@@ -23,7 +23,8 @@ pass! {
     /// are loaded together becomes a raw buffer, and the first load of each run fetches up to four words for all. Both
     /// views show only words, at offsets in bytes, so narrow elements are cut out by shifts and masks.
     ///
-    /// A kernel whose time does not go into the number of its loads keeps the typed views that Halide's runtime has.
+    /// Those views pay where a kernel makes many loads. One that mostly waits for memory, stores at a stride or works in
+    /// shared memory is faster with the typed views of Halide's runtime, and keeps them.
     ///
     /// The wide loads are the only vectors that the printer takes, so this pass runs last.
     ///
