@@ -132,6 +132,10 @@ fn kernels_are_proved_equivalent() {
         (REVERSED, "out[x] = src[3 - x]"),
         ("out[x] = src[3 - x]", REVERSED),
         ("out[x] = src[x]", "for x in threads.x(4) fallback_group(2, 1, 1) out[x + 2] = src[x + 2]  out[x] = src[x]"),
+        (
+            "out[x] = 1  out[x + n] = 2",
+            "for x in threads.x(4) fallback_group(2, 1, 1) out[x] = 1  out[x + 2] = 1  out[x + n] = 2  out[x + 2 + n] = 2",
+        ),
         ("atomic add(out[0], x * 2)", "atomic out[0] with old { yield x + old + x }"),
     ] {
         expect(equiv(a, b, &["--require-proof"]), 0, "equivalent: proved for every input");
@@ -147,6 +151,8 @@ fn anything_less_than_a_proof_says_what_it_covers() {
     expect(equiv(&a, &b, &["--require-proof=bounded"]), 0, "within bounds");
     let [a, b] = ["out[x] = src[x]"; 2];
     expect(equiv(a, b, &["--may-alias"]), 0, "no buffer that is written overlaps another");
+    let swapped = "fallback_group(2, 1, 1) out[x + n] = 2  out[x] = 1  out[x + 2] = 1  out[x + 2 + n] = 2";
+    expect(equiv("out[x] = 1  out[x + n] = 2", swapped, &[]), 1, "different");
     let split = "let v = atomic out[0]  atomic exchange(out[0], v + 1)";
     expect(equiv("atomic add(out[0], 1)", split, &["--require-proof"]), 1, "less of a proof");
 }

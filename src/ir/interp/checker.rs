@@ -102,6 +102,10 @@ enum Need {
 #[derive(Default)]
 struct Cell {
     defined_bits: u64,
+    /// Those that are defined in any order of the threads: by a store, or before the last barrier.
+    settled_bits: u64,
+    /// The last thread to define others since then, by its position in the block, and which it defined.
+    last_definer: (usize, u64),
     /// The period between barriers that `among_threads` is about.
     epoch: u64,
     among_threads: History,
@@ -109,28 +113,38 @@ struct Cell {
 }
 
 impl Cell {
+    fn enter(&mut self, epoch: u64) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.settled_bits = self.defined_bits;
+            self.among_threads.clear();
+        }
+    }
+
     /// Notes the bits that an access defines. The cell has the bits `all`, and starts at bit `first_bit` of the access.
-    fn track_definedness(&mut self, effect: Effect, all: u64, first_bit: usize) -> Need {
+    fn track_definedness(&mut self, effect: Effect, rank: usize, all: u64, first_bit: usize) -> Need {
+        let own_bits = if self.last_definer.0 == rank { self.last_definer.1 } else { 0 };
         let own_part = |mask: Const| (mask.bits() >> first_bit) & all;
         // Packed arrays mask single elements into and out of a word whose other bits may be undefined.
         let (need, newly_defined) = match effect {
             Effect::Modify(Op::And, mask) => (Need::Met, !own_part(mask) & all),
             Effect::Modify(Op::Or, mask) => (Need::Met, own_part(mask)),
-            Effect::Write(_) => (Need::Met, all),
+            Effect::Write(_) => {
+                self.settled_bits = all;
+                (Need::Met, all)
+            }
+            Effect::Modify(..) if self.settled_bits | own_bits != all => (Need::Unmet, 0),
             Effect::Replace => (Need::Met, 0),
             _ if self.defined_bits == all => (Need::Met, 0),
             Effect::AtomicRead if self.defined_bits != 0 => (Need::PartlyMet, 0),
             Effect::AtomicRead | Effect::Read | Effect::Modify(..) => (Need::Unmet, 0),
         };
         self.defined_bits |= newly_defined;
+        self.last_definer = (rank, own_bits | newly_defined);
         need
     }
 
     /// Adds an access to the histories, and returns an earlier one that it races with, if any.
-    fn track_races(&mut self, space: Space, epoch: u64, now: Touch) -> Option<Touch> {
-        if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            self.among_threads.clear();
-        }
+    fn track_races(&mut self, space: Space, now: Touch) -> Option<Touch> {
         let in_block = self.among_threads.add(now, |touch| touch.rank);
         let elsewhere = if space.is_argument() { self.among_blocks.add(now, |touch| touch.block) } else { None };
         in_block.or(elsewhere)
@@ -242,9 +256,10 @@ impl<'k> Checker<'k> {
         let (mut rival, mut need) = (None, Need::Met);
         for offset in access.bytes.clone().step_by(cell_bytes) {
             let cell = cells.entry((access.home, offset)).or_default();
+            cell.enter(epoch);
             let first_bit = 8 * (offset - access.bytes.start);
             if !memory.space.is_argument() {
-                need = need.max(cell.track_definedness(effect, all, first_bit));
+                need = need.max(cell.track_definedness(effect, rank, all, first_bit));
             }
             let kind = match effect {
                 _ if memory.space == Space::Private => continue,
@@ -254,7 +269,7 @@ impl<'k> Checker<'k> {
                 Effect::Modify(..) | Effect::Replace => Kind::AtomicWrite,
             };
             let now = Touch { kind, stmt, block: self.block, rank: rank as u32 };
-            rival = rival.or(cell.track_races(memory.space, epoch, now));
+            rival = rival.or(cell.track_races(memory.space, now));
         }
         if need != Need::Met || rival.is_some() {
             self.report_access(access, need, rival);

@@ -155,6 +155,9 @@ fn the_checker_tells_faults_from_sound_code() {
         ("atomic or(s[0], 1 << t)  barrier(shared)  out[i] = atomic s[0]", &[Uninitialised]),
         ("atomic and(s[0], -2)  barrier(shared)  out[i] = i32((atomic s[0]) == 0)", &[Uninitialised]),
         ("atomic or(s[0], 1 << t)  barrier(shared)  out[i] = (atomic s[0]) & 15", &[]),
+        ("if t == 0 { atomic and(s[0], 0) }  atomic add(s[0], 1)", &[Uninitialised]),
+        ("if t == 0 { atomic and(s[0], 0) }  barrier(shared)  atomic add(s[0], 1)", &[]),
+        ("atomic and(s[t], 0)  atomic add(s[t], 1)", &[]),
         ("out[0] = 5  barrier(shared)  let mine = out[0]", &[]),
         ("if t == 0 { out[0] = 5 }  barrier(device)  let ours = out[0]", &[]),
     ] {

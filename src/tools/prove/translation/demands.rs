@@ -17,7 +17,7 @@ use super::graph::{Graph, Id, Node, Source};
 use super::memory::{Log, Write};
 
 /// The most pairs of accesses that are tried for a race.
-const MAX_PAIRS: usize = 200_000;
+pub const MAX_PAIRS: usize = 200_000;
 
 /// Something that happens if a condition holds: an index that is read, say, or an index and a value that are stored.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -75,7 +75,7 @@ impl Among {
         Among { wanted: vec![Event::new(when, &[b])], offered, risk: Risk::Result }
     }
 
-    fn never(conditions: Vec<Id>) -> Among {
+    pub fn never(conditions: Vec<Id>) -> Among {
         let wanted = conditions.into_iter().map(|when| Event::new(when, &[])).collect();
         Among { wanted, offered: Vec::new(), risk: Risk::Fault }
     }
@@ -133,7 +133,7 @@ impl<'c> Comparison<'c> {
         }
         let mut demands = Demands::default();
         if self.is_regrouped() {
-            self.same_set_of_stores(&mut demands)?;
+            super::regrouping::same_stores(self, &mut demands)?;
         } else {
             self.same_stores(&mut demands)?;
         }
@@ -148,41 +148,6 @@ impl<'c> Comparison<'c> {
     /// Whether the two kernels deal a block's work out to different threads.
     fn is_regrouped(&self) -> bool {
         self.kernels[0].grid.fallback_group != self.kernels[1].grid.fallback_group
-    }
-
-    /// If no thread of the first kernel stores twice to an element, then all its stores to one agree, or it would have
-    /// a race. So where buffers are only stored to, it does not matter who makes those stores, or in what order.
-    fn same_set_of_stores(&mut self, demands: &mut Demands) -> Result<(), Stop> {
-        let mut buffers: BTreeMap<&str, [Vec<Event>; 2]> = BTreeMap::new();
-        let mut overwrites = Vec::new();
-        for side in 0..2 {
-            for ((name, phase, _), log) in &self.runs[side].logs {
-                if !self.memory(side, name).is_some_and(|memory| memory.space.is_argument()) {
-                    continue;
-                }
-                let reads_it = |kernel: &Kernel| kernel.read_memories().iter().any(|&id| kernel[id].name == *name);
-                if *phase > 0 || self.kernels.into_iter().any(reads_it) || log.writes.len().pow(2) > MAX_PAIRS {
-                    return Err(Stop::Obstacle("other threads at work on a buffer that it both reads and writes"));
-                }
-                for (position, write) in log.writes.iter().enumerate() {
-                    buffers.entry(name).or_default()[side].push(Event::new(write.when, &[write.index, write.value]));
-                    for earlier in log.writes[..position].iter().filter(|_| side == 0) {
-                        let same_index = self.graph.test(Op::Eq, earlier.index, write.index);
-                        let both = self.graph.test(Op::And, earlier.when, write.when);
-                        // Stores in two arms of a branch are told apart by their conditions alone, for every thread.
-                        let is_possible =
-                            self.graph.as_truth(same_index) != Some(false) && !self.graph.contradicts(both);
-                        overwrites.extend(is_possible.then(|| self.graph.test(Op::And, both, same_index)));
-                    }
-                }
-            }
-        }
-        for [a, b] in buffers.into_values() {
-            demands.events.push(Among { wanted: b.clone(), offered: a.clone(), risk: Risk::Fault });
-            demands.events.push(Among { wanted: a, offered: b, risk: Risk::Fault });
-        }
-        demands.events.push(Among::never(overwrites));
-        Ok(())
     }
 
     fn memory(&self, side: usize, name: &str) -> Option<&'c Memory> {

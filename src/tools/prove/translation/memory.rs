@@ -6,7 +6,7 @@ use sylvite_ir::{Op, Scalar};
 use super::graph::{Graph, Id};
 
 /// A store that happens if a condition holds.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Write {
     pub when: Id,
     pub index: Id,

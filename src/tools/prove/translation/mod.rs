@@ -16,6 +16,7 @@ mod execute;
 mod graph;
 mod memory;
 mod queries;
+mod regrouping;
 mod replay;
 mod samples;
 mod sweep;
@@ -49,6 +50,9 @@ pub enum Outcome {
 
 /// Tries to prove that `b` does what `a` does. They have the same arguments and launch. Fails only if the solver does.
 pub fn prove(a: &Kernel, b: &Kernel, bound: u32, wants_suspects: bool, oracle: &mut Oracle) -> Result<Outcome> {
+    if a == b {
+        return Ok(Outcome::Holds(Vec::new()));
+    }
     let mut attempt = Attempt {
         kernels: [a, b],
         schedules: [a, b].map(Schedule::of),
