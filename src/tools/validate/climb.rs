@@ -25,6 +25,7 @@ pub const STEPS_TO_TRY: u64 = 16_000_000;
 const LOST: u64 = 1 << 32;
 /// Buffers are cut to this length where only indices and margins are looked at.
 const SHORT_BUFFER: u32 = 4096;
+pub const LITTLE_SLACK: u32 = 4;
 /// Turns of a knob that bring no progress, before steering gives up.
 const STEERING_PATIENCE: usize = 5;
 
@@ -65,6 +66,8 @@ pub struct Climber<'k> {
     pub step_limit: u64,
     /// How many iterations or blocks a knob may be steered to.
     pub max_count: f64,
+    /// How far above zero a negative index of a buffer may be moved.
+    pub slack: u32,
 }
 
 impl<'k> Climber<'k> {
@@ -81,6 +84,7 @@ impl<'k> Climber<'k> {
             steps_left: 0,
             step_limit: STEPS_TO_TRY,
             max_count: MAX_COUNT.into(),
+            slack: LITTLE_SLACK,
         }
     }
 
@@ -179,6 +183,8 @@ impl<'k> Climber<'k> {
             },
             // Now and then, try to avoid the access altogether.
             (_, Some(fault)) if self.random.u8(..8) == 0 => self.influence.on_reaching(fault.stmt),
+            // The other party to a race may be the one that can move.
+            (_, Some(fault)) if fault.fault == Fault::Race && self.random.u8(..4) == 0 => self.influence.on_anything(),
             (_, Some(fault)) => self.influence.on_index(fault.stmt),
             (None, None) => self.influence.on_anything(),
         };
@@ -204,10 +210,11 @@ impl<'k> Climber<'k> {
         let knob = self.random.choice(scalars)?;
         let lowest = |run: &Run| Some(f64::from(*run.trace.reached.get(&access)?.start()));
         let before = lowest(&self.interpret(from, Threads::One, SHORT_BUFFER).ok()?)?;
+        let slack = if in_bounds.is_open() { self.slack } else { LITTLE_SLACK };
         let nudge = if self.random.bool() { 1.0 } else { -1.0 };
         let (nudged, run) = self.turned(from, knob, nudge, Threads::One)?;
         let slope = (lowest(&run)? - before) / (nudged.setting(knob) - from.setting(knob));
-        let (mut guess, amount) = (from.clone(), (miss + f64::from(self.random.u8(..4)) * miss.signum()) / slope);
+        let (mut guess, amount) = (from.clone(), (miss + f64::from(self.random.u32(..slack)) * miss.signum()) / slope);
         let is_too_far = self.influence.counts_iterations(knob) && amount.abs() > self.max_count;
         (slope.is_normal() && !is_too_far).then(|| {
             guess.turn(knob, amount);

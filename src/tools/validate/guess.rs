@@ -106,6 +106,18 @@ impl<'k> Guess<'k> {
         guesses
     }
 
+    /// This guess with its unnamed offsets far apart, so that no store hides another by landing on it.
+    pub fn scattered(&self, influence: &Influence, width: u32, random: &mut Rng) -> Guess<'k> {
+        let mut guess = self.refilled(pick([Contents::Plausible, Contents::Extreme], random), random);
+        for &id in self.scalars.keys() {
+            let has_a_hint = HINTS.iter().any(|(word, _)| self.kernel[id].name.contains(word));
+            if !has_a_hint && influence.is_only_an_offset(id) {
+                guess.set(id, random.u32(..width).into());
+            }
+        }
+        guess
+    }
+
     /// The same scalars and launch, with other contents in the buffers.
     pub fn refilled(&self, contents: Contents, random: &mut Rng) -> Guess<'k> {
         let mut guess = self.clone();

@@ -97,6 +97,12 @@ impl Influence {
         (self.trip_counts | self.indices) & bit(Knob::Scalar(id)) == 0
     }
 
+    /// Whether a scalar has a part in an index, and none in whether or how often an access runs.
+    pub fn is_only_an_offset(&self, id: UniformId) -> bool {
+        let control = self.accesses.values().fold(self.trip_counts, |set, access| set | access.control);
+        self.indices & !control & bit(Knob::Scalar(id)) != 0
+    }
+
     pub fn on_values(&self, values: &[Value]) -> Vec<Knob> {
         self.members(union(&self.values, values))
     }

@@ -3,7 +3,8 @@
 //! Each stage adds sets of inputs, and has a budget of its own:
 //!
 //! 1. Start from a plausible [`Guess`], and find sets until every access has run.
-//! 2. Vary those at random: other contents, other scalars, a second block. Put scalars at the edges of their types.
+//! 2. Vary those at random: other contents, other scalars, a second block. Put offsets far apart, and other
+//!    scalars at the edges of their types.
 //! 3. Steer towards each of the kernel's [`Goals`] that no set has met.
 //! 4. If buffers may overlap, make each pair of them do so.
 //!
@@ -12,7 +13,7 @@
 use sylvite_ir::interp::Dispatch;
 use sylvite_ir::{Error, Kernel, MemoryId, Size, Space, Stmt};
 
-use super::climb::{Climber, STEPS_TO_TRY, Threads, Trial};
+use super::climb::{Climber, LITTLE_SLACK, STEPS_TO_TRY, Threads, Trial};
 use super::contents::Contents;
 use super::goals::{Aim, Goals, Run};
 use super::guess::{Guess, MAX_COUNT};
@@ -25,6 +26,7 @@ const FAILURES: usize = 4;
 /// The most sets that each stage adds.
 const SETS_FOR_ACCESSES: usize = 24;
 const RANDOM_SETS: usize = 28;
+const SCATTERED_SETS: usize = 8;
 const SETS_AT_EDGES: usize = 32;
 const SETS_FOR_GOALS: usize = 64;
 const OVERLAPPING_PAIRS: usize = 12;
@@ -84,6 +86,7 @@ pub fn invent_inputs(kernel: &Kernel, effort: Effort) -> Invented {
             Effort::Accesses(count) => search.vary_at_random(count),
             Effort::Everything { may_alias } => {
                 search.vary_at_random(search.usable.len() + RANDOM_SETS);
+                search.scatter();
                 search.try_edges();
                 search.meet_goals();
                 if may_alias {
@@ -161,6 +164,21 @@ impl<'k> Search<'k> {
             let trial = self.climber.mend(guess, &self.goals.accesses(), SHORT_PATIENCE);
             self.keep(trial);
         }
+    }
+
+    /// Starts from the first sets, which between them reach every access.
+    fn scatter(&mut self) {
+        const WIDTH: u32 = 1 << 14;
+        (self.climber.steps_left, self.climber.slack) = (STEPS_FOR_A_STAGE / 2, WIDTH);
+        for number in 0..SCATTERED_SETS {
+            if self.climber.steps_left > 0 {
+                let start = &self.usable[number / 2 % self.usable.len()].guess;
+                let guess = start.scattered(&self.climber.influence, WIDTH, &mut self.climber.random);
+                let trial = self.climber.mend(guess, &self.goals.accesses(), SHORT_PATIENCE);
+                self.keep(trial);
+            }
+        }
+        self.climber.slack = LITTLE_SLACK;
     }
 
     fn try_edges(&mut self) {
