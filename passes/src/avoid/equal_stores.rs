@@ -15,8 +15,8 @@ pass! {
     /// Keeps FXC from seeing that all the threads of a block store to one element.
     ///
     /// They may, if they store the same value. But FXC refuses the store as a race (X3694, X3695) whenever it cannot see
-    /// that the value is the same, as it cannot for anything loaded. So a zero is added to the index that FXC takes for
-    /// different in each thread, and that the driver removes again. Every thread still stores, so none needs a barrier to
+    /// that the value is the same, as it cannot for anything loaded. So a zero is added to the index that FXC believes to
+    /// differ between threads, and that the driver removes again. Every thread still stores, so none needs a barrier to
     /// read the element back. A shared array of one element gets a second, without which FXC ignores the index.
     ///
     /// ```text

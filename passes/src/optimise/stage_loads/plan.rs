@@ -162,8 +162,12 @@ impl<'p> Planner<'p> {
             }
         }
         let gain_percent = 100.0 * (1.0 - choice.estimate.time() / self.estimate.time());
-        let pays =
-            self.loads_saved(&choice.tiles) >= min_saving.into() && gain_percent >= tuning.stage_min_gain().into();
+        let saving = if site.barriers == 0 {
+            self.loads_saved(&choice.tiles)
+        } else {
+            self.saving_against_barrier(&choice.tiles)
+        };
+        let pays = saving >= min_saving.into() && gain_percent >= tuning.stage_min_gain().into();
         if let Some(load) = first_load.filter(|_| !pays) {
             let saved = self.loads_saved(&choice.tiles);
             let why =
@@ -235,6 +239,16 @@ impl<'p> Planner<'p> {
 
     fn loads_saved(&self, tiles: &[Tile]) -> u64 {
         tiles.iter().map(|tile| self.loads_saved_by(tile)).fold(0, u64::saturating_add)
+    }
+
+    /// The same, to weigh against a barrier. A load that all threads make from one place is cheap already, and counts half.
+    fn saving_against_barrier(&self, tiles: &[Tile]) -> u64 {
+        let weighed = |tile: &Tile| {
+            let mut steps = tile.readers.iter().flat_map(|reader| &reader.subscripts.steps);
+            let is_broadcast = steps.all(|(range, _)| self.finder.uniformity.is_block_uniform(range.counter));
+            self.loads_saved_by(tile) / if is_broadcast { 2 } else { 1 }
+        };
+        tiles.iter().map(weighed).fold(0, u64::saturating_add)
     }
 
     /// The arms of a uniform branch that many blocks take, and that are therefore worth shared memory.
