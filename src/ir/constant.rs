@@ -15,6 +15,7 @@ pub struct Const {
 
 impl Const {
     /// The value with these low bits.
+    #[inline]
     pub fn from_bits(ty: Scalar, bits: u64) -> Const {
         Const { ty, bits: bits & ty.mask() }
     }
@@ -35,6 +36,7 @@ impl Const {
     }
 
     /// A number rounded once, to nearest even, to a float type. Every NaN becomes the positive quiet one.
+    #[inline]
     pub fn float(ty: Scalar, value: f64) -> Const {
         let value = if value.is_nan() { f64::from_bits(0x7ff8 << 48) } else { value };
         let bits = match ty {
@@ -64,12 +66,14 @@ impl Const {
     }
 
     /// The value of an integer or `bool`.
+    #[inline]
     pub fn as_int(self) -> i128 {
         let spare = 64 - self.ty.bits();
         if self.ty.is_signed() { ((self.bits << spare) as i64 >> spare).into() } else { self.bits.into() }
     }
 
     /// The value of a float, exactly, or the nearest to an integer.
+    #[inline]
     pub fn as_float(self) -> f64 {
         match self.ty {
             Scalar::F16 => f16::from_bits(self.bits as u16).to_f64(),

@@ -40,6 +40,7 @@ impl Scalar {
     }
 
     /// The width of a value.
+    #[inline]
     pub fn bits(self) -> u32 {
         [1, 8, 16, 32, 64, 8, 16, 32, 64, 16, 16, 32, 64][self as usize]
     }
@@ -50,11 +51,13 @@ impl Scalar {
     }
 
     /// Ones in every bit of the width.
+    #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// Whether this is a signed integer.
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, I8 | I16 | I32 | I64)
     }
@@ -70,6 +73,7 @@ impl Scalar {
     }
 
     /// Whether this is a floating-point type.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, F16 | BF16 | F32 | F64)
     }

@@ -13,6 +13,7 @@ pub struct Value(pub(crate) la_arena::Idx<ValueData>);
 
 impl Value {
     /// The position among the kernel's values.
+    #[inline]
     pub fn index(self) -> usize {
         self.0.into_raw().into_u32() as usize
     }

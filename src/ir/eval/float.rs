@@ -8,6 +8,7 @@ use half::f16;
 use crate::op::{CoreOp, IntrinsicOp, LibraryOp, RoundingOp, StrictOp};
 use crate::{Const, Scalar};
 
+#[inline(always)]
 pub fn core(op: CoreOp, first: Const, second: Const) -> Const {
     use CoreOp::*;
     let (ty, a, b) = (first.ty(), first.as_float(), second.as_float());

@@ -3,6 +3,7 @@
 use crate::op::{CoreOp, IntrinsicOp};
 use crate::{Const, Scalar};
 
+#[inline(always)]
 pub fn core(op: CoreOp, ty: Scalar, first: Const, second: Const) -> i128 {
     use CoreOp::*;
     let (a, b) = (first.as_int(), second.as_int());

@@ -3,6 +3,7 @@
 
 mod float;
 mod int;
+pub(crate) mod specialised;
 pub(crate) mod vector;
 
 use crate::op::{CoreOp, Family, HardwareOp, IntrinsicOp};

@@ -324,7 +324,14 @@ impl<'a, 'k> Machine<'a, 'k> {
                 Instruction::Compute(value, op, ty, operands) => {
                     self.compute(state, value, op, ty, operands);
                     if wants_margins {
-                        self.note_operation(state, value, op, operands);
+                        self.note_operation(state, value);
+                    }
+                }
+                Instruction::Binary(value, function, target, [a, b]) => {
+                    let registers = &mut state.registers;
+                    registers[target as usize] = function(registers[a as usize].bits(), registers[b as usize].bits());
+                    if wants_margins {
+                        self.note_operation(state, value);
                     }
                 }
                 Instruction::Enter(id) if wants_margins => self.note_entry(state, id),
@@ -355,7 +362,8 @@ impl<'a, 'k> Machine<'a, 'k> {
         self.checker.as_mut()?.margins.as_mut()
     }
 
-    fn note_operation(&mut self, state: &State, value: Value, op: Op, operands: &[Value]) {
+    fn note_operation(&mut self, state: &State, value: Value) {
+        let Some((op, operands)) = self.kernel.op(value).filter(|&(op, _)| Margins::has_any(op)) else { return };
         let lanes_of = |value: Value| &state.registers[self.lanes(value)];
         let (first, last, result) = (lanes_of(operands[0]), lanes_of(operands[operands.len() - 1]), lanes_of(value));
         let Some(margins) = self.margins() else { return };
@@ -378,6 +386,12 @@ impl<'a, 'k> Machine<'a, 'k> {
 
     /// Reads every source before it writes any target.
     fn assign(&self, state: &mut State, targets: &[Value], sources: &[Value]) {
+        if let (&[target], &[source]) = (targets, sources)
+            && !self.kernel.ty(source).is_vector()
+        {
+            state.registers[self.program.register[target]] = state.registers[self.program.register[source]];
+            return;
+        }
         let mut lanes = SmallVec::<[Const; 16]>::new();
         for &source in sources {
             lanes.extend_from_slice(&state.registers[self.lanes(source)]);
@@ -510,10 +524,13 @@ impl<'a, 'k> Machine<'a, 'k> {
         if place.predicate.is_some_and(|predicate| of(predicate).bits() == 0) {
             return None;
         }
-        let coordinates: SmallVec<[i32; 4]> = place.coordinates.iter().map(|&at| of(at).bits() as i32).collect();
+        let mut coordinates = SmallVec::<[i32; 4]>::new();
+        for &coordinate in &place.coordinates {
+            coordinates.push(of(coordinate).bits() as i32);
+        }
         let (memory, contents) = (&self.kernel[place.memory], &self.memories[position(self.homes[place.memory])]);
         let (copy, copies) = state.copy_of(memory);
-        let length = contents.bytes.len() / copies;
+        let length = if copies == 1 { contents.bytes.len() } else { contents.bytes.len() / copies };
         let bytes = storage::locate(memory, length, &contents.shape, &coordinates, ty);
         if let Some(checker) = &mut self.checker {
             checker.reach(id, coordinates[0]);

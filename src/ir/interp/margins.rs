@@ -49,7 +49,7 @@ impl Seen {
 #[non_exhaustive]
 pub struct Margins {
     /// For an operation that [compares](Margins::compares), its first operand less its second. For logic on `bool`,
-    /// its result. For any other, its first operand.
+    /// its result. For any other but a sum, difference or product, its first operand.
     pub values: ValueMap<Seen>,
     /// For a branch, its condition. For a `for` loop, its end less its start.
     pub stmts: HashMap<StmtId, Seen, FxBuildHasher>,
@@ -64,6 +64,11 @@ impl Margins {
     pub fn compares(op: Op) -> bool {
         use Op::*;
         matches!(op, Eq | Ne | Lt | Le | Min | Max | Absd | StrictEq | StrictLt | StrictLe | StrictMin | StrictMax)
+    }
+
+    /// Whether an operation has cases to tell apart. Most of a kernel's do not.
+    pub(super) fn has_any(op: Op) -> bool {
+        !matches!(op, Op::Add | Op::Sub | Op::Mul)
     }
 
     /// The margin of one lane of an operation.

@@ -2,10 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::eval::specialised::{self, Binary};
 use crate::{Kernel, Op, Region, Schedule, Slot, Space, Stmt, StmtId, Type, Value, ValueMap};
 
 pub enum Instruction<'k> {
     Compute(Value, Op, Type, &'k [Value]),
+    /// A quicker `Compute`: the function, the register of its result, and those of its operands.
+    Binary(Value, Binary, u32, [u32; 2]),
     /// A memory access, a barrier or a wave operation.
     Effect(StmtId, &'k Stmt),
     /// The store that ends an atomic update, whose `Effect` loaded the old value.
@@ -47,9 +50,10 @@ impl<'k> Program<'k> {
         let in_lock_step = kernel.memories().any(|(_, memory)| memory.space == Space::Lanes);
         let mut flattener = Flattener {
             kernel,
+            register,
             schedule: Schedule::of(kernel),
             in_lock_step,
-            code: Vec::new(),
+            code: Vec::with_capacity(2 * kernel.values().len()),
             registers,
             open_counts: Vec::new(),
             iterations_around: FxHashMap::default(),
@@ -57,13 +61,14 @@ impl<'k> Program<'k> {
         flattener.values(Slot::Entry);
         let prologue = flattener.code.len();
         flattener.stmts(kernel.body());
-        let Flattener { code, registers, iterations_around, .. } = flattener;
+        let Flattener { code, register, registers, iterations_around, .. } = flattener;
         Program { code, prologue, register, registers, iterations_around }
     }
 }
 
 struct Flattener<'k> {
     kernel: &'k Kernel,
+    register: ValueMap<usize>,
     schedule: Schedule,
     in_lock_step: bool,
     code: Vec<Instruction<'k>>,
@@ -75,10 +80,22 @@ struct Flattener<'k> {
 
 impl<'k> Flattener<'k> {
     fn values(&mut self, slot: Slot) {
-        let kernel = self.kernel;
-        let compute =
-            |&value| kernel.op(value).map(|(op, args)| Instruction::Compute(value, op, kernel.ty(value), args));
-        self.code.extend(self.schedule.at(slot).iter().filter_map(compute));
+        for &value in self.schedule.at(slot) {
+            let Some((op, operands)) = self.kernel.op(value) else { continue };
+            let general = Instruction::Compute(value, op, self.kernel.ty(value), operands);
+            self.code.push(self.specialised(value, op, operands).unwrap_or(general));
+        }
+    }
+
+    fn specialised(&self, value: Value, op: Op, operands: &[Value]) -> Option<Instruction<'k>> {
+        let &[a, b] = operands else { return None };
+        let ty = self.kernel.ty(a);
+        if ty.is_vector() || ty != self.kernel.ty(b) {
+            return None;
+        }
+        let register = |value: Value| u32::try_from(self.register[value]).ok();
+        let function = specialised::binary(op, ty.scalar)?;
+        Some(Instruction::Binary(value, function, register(value)?, [register(a)?, register(b)?]))
     }
 
     fn stmts(&mut self, region: &'k Region) {
