@@ -1,5 +1,6 @@
 //! The list of passes, and their standard order.
 
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use sylvite_ir::{Error, Result};
 
 use crate::Level::{self, O0, O1, O2};
@@ -103,23 +104,19 @@ impl Registry {
 
     /// Every pass once, in the order in which they first run.
     pub fn passes(&self) -> Vec<&'static dyn Pass> {
-        let mut passes: Vec<&dyn Pass> = Vec::new();
-        for &(pass, _) in &self.standard {
-            if passes.iter().all(|seen| seen.name() != pass.name()) {
-                passes.push(pass);
-            }
-        }
-        passes
+        let mut seen = FxHashSet::with_capacity_and_hasher(self.standard.len(), FxBuildHasher);
+        self.standard.iter().map(|entry| entry.0).filter(|pass| seen.insert(pass.name())).collect()
     }
 
     /// The pass with this name.
     pub fn find(&self, name: &str) -> Result<&'static dyn Pass> {
-        let mut passes = self.standard.iter().map(|entry| entry.0);
-        let names = passes.clone().map(|pass| pass.name());
-        passes.find(|pass| pass.name() == name).ok_or_else(|| {
-            let error = Error::new(format!("there is no pass called `{name}`"));
-            error.with_help("`sylvite passes` lists them").suggesting(name, names)
-        })
+        self.standard.iter().map(|entry| entry.0).find(|pass| pass.name() == name).ok_or_else(|| self.unknown(name))
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let names = self.standard.iter().map(|entry| entry.0.name());
+        let error = Error::new(format!("there is no pass called `{name}`"));
+        error.with_help("`sylvite passes` lists them").suggesting(name, names)
     }
 
     /// The passes that lower any kernel for the printer, and optimise it at this level.
@@ -130,7 +127,10 @@ impl Registry {
 
     /// The named passes, in that order.
     pub fn pipeline(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Pipeline> {
-        let passes = names.into_iter().map(|name| self.find(name.as_ref())).collect::<Result<_>>()?;
-        Ok(Pipeline { passes, deferred: Vec::new(), idle: Vec::new(), known: self.passes() })
+        let known = self.passes();
+        let by_name: FxHashMap<&str, &dyn Pass> = known.iter().map(|&pass| (pass.name(), pass)).collect();
+        let find = |name: &str| by_name.get(name).copied().ok_or_else(|| self.unknown(name));
+        let passes = names.into_iter().map(|name| find(name.as_ref())).collect::<Result<_>>()?;
+        Ok(Pipeline { passes, deferred: Vec::new(), idle: Vec::new(), known })
     }
 }
