@@ -147,6 +147,8 @@ settings! {
     batch_max_size: "batch-loops.max-size" = 32 in 0..=256;
     /// The most loads in such a body. One with more already keeps the memory system busy.
     batch_max_loads: "batch-loops.max-loads" = 3 in 0..=32;
+    /// The most instructions that all the batches of a kernel may add to it. FXC's time grows faster than a kernel does.
+    batch_max_growth: "batch-loops.max-growth" = 8192 in 0..=1000000;
 
     /// The most stores that wait for later loads. Each holds two registers.
     delay_max_stores: "delay-stores.max-stores" = 16 in 1..=256;

@@ -1,4 +1,4 @@
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sylvite_ir::{Expr, Kernel, Loop, Op, Place, Result, Rewriter, Scalar, Space, Stmt, StmtId, Value};
 
 use crate::analysis::{Access, Aliasing, CodeSize, Separation, UniformityInfo, fallback_stmts, threads_in_block};
@@ -43,11 +43,16 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     let sizes = CodeSize::of(kernel);
     let fallbacks = fallback_stmts(kernel);
     let mut batches = FxHashMap::default();
-    for &(id, for_loop) in &loops {
-        if !fallbacks.contains(&id)
-            && let Some(batch) = planner.plan(for_loop, sizes.inside(id))
-        {
+    let mut room = u64::from(tuning.batch_max_growth());
+    let mut crowded_out = FxHashSet::default();
+    for &(id, for_loop) in loops.iter().filter(|(id, _)| !fallbacks.contains(id)) {
+        let Some(batch) = planner.plan(for_loop, sizes.inside(id)) else { continue };
+        let growth = sizes.inside(id) * u64::from(batch.lengths.iter().sum::<u32>());
+        if growth <= room {
+            room -= growth;
             batches.insert(id, batch);
+        } else {
+            crowded_out.insert(id);
         }
     }
     if batches.values().any(Batch::has_tests) {
@@ -61,6 +66,9 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         match batches.get(&id) {
             Some(batch) => {
                 remarks.applied(span, format_args!("the loads of {} iterations go together", batch.lengths[0]))
+            }
+            None if crowded_out.contains(&id) => {
+                remarks.missed(span, "not batched: the kernel would grow by more than `batch-loops.max-growth`")
             }
             None if sizes.inside(id) >= tuning.batch_max_size().into() => {
                 remarks.missed(span, "not batched: its body is too large")
