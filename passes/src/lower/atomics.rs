@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 
-use sylvite_ir::{Expr, Kernel, MemoryId, Op, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap};
+use sylvite_ir::{
+    Const, Expr, Kernel, MemoryId, Op, Place, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap,
+};
 
 use super::retry::{bind_previous, next_value};
 use crate::feature::has_atomic_instruction;
@@ -102,8 +104,7 @@ impl Rewrite for Selection {
         let instruction = match *stmt {
             Stmt::Update { old, ref body, .. } if body.yields[0] == old => return,
             Stmt::Update { ref body, .. } if !self.depends_on_old[body.yields[0]] => {
-                b.exchange(place, rewriter.value(body.yields[0]));
-                return;
+                return overwrite(place, rewriter.value(body.yields[0]));
             }
             Stmt::Atomic { op, value, .. } => Some((op, rewriter.value(value))),
             Stmt::Update { old, ref body, .. } => self.as_instruction(rewriter, old, body.yields[0]),
@@ -116,6 +117,18 @@ impl Rewrite for Selection {
                 b.update(place, current, next_value(rewriter, stmt, current));
             }
         }
+    }
+}
+
+/// Indivisibly replaces an element by a value that does not depend on it.
+fn overwrite(place: Place, value: Expr) {
+    let (b, ty) = (value.builder(), value.scalar());
+    // `old & 0` and `old | !0` have folded to constants. Written as they were, they keep a 64-bit memory to the one
+    // bitwise operation that can be done word by word.
+    match value.constant().filter(|_| ty.is_int() && ty.bits() == 64).map(Const::bits) {
+        Some(0) => b.atomic(Op::And, place, value),
+        Some(u64::MAX) => b.atomic(Op::Or, place, value),
+        _ => _ = b.exchange(place, value),
     }
 }
 
