@@ -110,12 +110,29 @@ impl<'k> Guess<'k> {
     pub fn scattered(&self, influence: &Influence, width: u32, random: &mut Rng) -> Guess<'k> {
         let mut guess = self.refilled(pick([Contents::Plausible, Contents::Extreme], random), random);
         for &id in self.scalars.keys() {
-            let has_a_hint = HINTS.iter().any(|(word, _)| self.kernel[id].name.contains(word));
-            if !has_a_hint && influence.is_only_an_offset(id) {
+            if !self.has_a_hint(id) && influence.is_only_an_offset(id) {
                 guess.set(id, random.u32(..width).into());
             }
         }
         guess
+    }
+
+    /// This guess with a plane of its own for each offset of a store, so that the stores neither race nor hide each other.
+    pub fn with_planes(mut self, influence: &Influence) -> Guess<'k> {
+        const PLANE: i128 = 1 << 13;
+        let is_offset = |&id: &UniformId| !self.has_a_hint(id) && influence.places_a_store(id);
+        let offsets: Vec<UniformId> = self.scalars.keys().copied().filter(is_offset).collect();
+        // A lone offset is more likely to be subtracted: it is the index of the image's first element.
+        if offsets.len() > 1 {
+            for (id, plane) in offsets.into_iter().zip(1..) {
+                self.set(id, plane * PLANE);
+            }
+        }
+        self
+    }
+
+    fn has_a_hint(&self, id: UniformId) -> bool {
+        HINTS.iter().any(|(word, _)| self.kernel[id].name.contains(word))
     }
 
     /// The same scalars and launch, with other contents in the buffers.

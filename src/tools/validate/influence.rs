@@ -1,7 +1,7 @@
 //! Which inputs steer each value and access of a kernel.
 
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Axis, Kernel, Node, Param, Region, Size, Stmt, StmtId, UniformId, Value, ValueMap};
+use sylvite_ir::{Axis, Kernel, Node, Op, Param, Region, Size, Stmt, StmtId, UniformId, Value, ValueMap};
 
 /// An input that the search can set to a number.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +34,10 @@ pub struct Influence {
     trip_counts: Set,
     /// Those that decide any index.
     indices: Set,
+    /// Those that decide the index of a store to a buffer.
+    stored_indices: Set,
+    /// Those that are multiplied by anything.
+    factors: Set,
     accesses: FxHashMap<StmtId, Dependences>,
 }
 
@@ -58,7 +62,11 @@ impl Influence {
             knobs.extend(kernel.grid.threads[axis as usize].fixed().is_none().then_some(Knob::Threads(axis)));
         }
         let values = dependences(kernel);
-        let mut influence = Influence { knobs, values, trip_counts: 0, indices: 0, accesses: FxHashMap::default() };
+        let products = kernel.values().filter(|&value| matches!(kernel.op(value), Some((Op::Mul | Op::Shl, _))));
+        let factors = products.fold(0, |set, product| set | values[product]);
+        let accesses = FxHashMap::default();
+        let mut influence =
+            Influence { knobs, values, trip_counts: 0, indices: 0, stored_indices: 0, factors, accesses };
         influence.survey(kernel, kernel.body(), 0);
         influence
     }
@@ -79,6 +87,9 @@ impl Influence {
                 }
                 let control = control | union(sets, place.predicate.as_slice());
                 self.indices |= data;
+                if stmt.writes().is_some_and(|memory| kernel[memory].space.is_argument()) {
+                    self.stored_indices |= data;
+                }
                 self.accesses.insert(id, Dependences { data, control });
             }
             let inner_control = control | union(sets, &stmt.operands());
@@ -101,6 +112,12 @@ impl Influence {
     pub fn is_only_an_offset(&self, id: UniformId) -> bool {
         let control = self.accesses.values().fold(self.trip_counts, |set, access| set | access.control);
         self.indices & !control & bit(Knob::Scalar(id)) != 0
+    }
+
+    /// Whether a scalar is such an offset, and moves some store by no more than its own size. Halide passes the start of
+    /// each plane of an unrolled output so.
+    pub fn places_a_store(&self, id: UniformId) -> bool {
+        self.is_only_an_offset(id) && self.stored_indices & !self.factors & bit(Knob::Scalar(id)) != 0
     }
 
     pub fn on_values(&self, values: &[Value]) -> Vec<Knob> {

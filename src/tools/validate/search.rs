@@ -30,8 +30,9 @@ const SCATTERED_SETS: usize = 8;
 const SETS_AT_EDGES: usize = 32;
 const SETS_FOR_GOALS: usize = 64;
 const OVERLAPPING_PAIRS: usize = 12;
-/// Steps for all the guesses of the first stage, and of each other.
+/// Steps for the guesses of the first stage, for those that follow each new set in it, and for each other stage.
 const STEPS_TO_REACH: u64 = 48_000_000;
+const STEPS_AFTER_PROGRESS: u64 = 32_000_000;
 const STEPS_FOR_A_STAGE: u64 = 12_000_000;
 /// A run of up to this many steps is quick enough to steer with.
 const QUICK_RUN: u64 = 8_000;
@@ -118,7 +119,7 @@ struct Search<'k> {
 impl<'k> Search<'k> {
     fn reach_accesses(&mut self) {
         self.climber.steps_left = STEPS_TO_REACH;
-        let first = Guess::first(self.kernel, &mut self.climber.random);
+        let first = Guess::first(self.kernel, &mut self.climber.random).with_planes(&self.climber.influence);
         let mut failures = 0;
         while failures < FAILURES && self.usable.len() < SETS_FOR_ACCESSES && self.climber.steps_left > 0 {
             let mut guess = match self.usable.last() {
@@ -135,7 +136,12 @@ impl<'k> Search<'k> {
                 guess = steered.or_else(|| self.climber.steer(guess.clone(), &way, Threads::All)).unwrap_or(guess);
             }
             let trial = self.climber.mend(guess, &self.unreached, PATIENCE);
-            failures += usize::from(!self.keep(trial));
+            if self.keep(trial) {
+                // A search that gets somewhere goes on, however long the kernel's runs are.
+                self.climber.steps_left = self.climber.steps_left.max(STEPS_AFTER_PROGRESS);
+            } else {
+                failures += 1;
+            }
         }
         if self.usable.is_empty() {
             // Inputs on which the kernel does nothing at least show that a pass adds nothing.
