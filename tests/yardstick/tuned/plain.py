@@ -15,7 +15,8 @@ def update_in_place(c):
     out[x, y] += (src[x + r.x, y] >> 12) * taps[r.x]
     if c.gpu:
         out.update().gpu_tile(x, y, xi, yi, 16, 8)
-    return c.output(out, W, H)
+    # An update cannot shift its last tile inwards, so the tiles must divide the output.
+    return c.output(out, W - W % 16, H - H % 8)
 
 
 @case()
