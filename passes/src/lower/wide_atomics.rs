@@ -7,7 +7,7 @@ use sylvite_ir::{
     Size, Space, Stmt, StmtId, Value, WordView,
 };
 
-use super::atomics::{AtomicKind, atomic_kinds, only_overwritten_with};
+use super::atomics::{AtomicKind, atomic_kinds, may_share_elements, memories_taken_by_loads, only_overwritten_with};
 use super::bits::{self, from_bits, to_bits};
 use super::retry::{bind_previous, compare_exchange_loop, next_value, with_token};
 use crate::feature::has_dynamic_size;
@@ -51,22 +51,11 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
     for (id, kind) in atomic_kinds(kernel, context.options(), |ty| ty.bits() == 64) {
         protocols.insert(id, choose_protocol(kernel, id, kind, context.options())?);
     }
-    let taken_by_loads = memories_taken_by_loads(kernel, &protocols);
-    kernel.rewrite(&Lowering { protocols, taken_by_loads, lock: OnceCell::new() })
-}
-
-/// The memories on which an atomic load takes the element away for a while. It is no write, so other threads may
-/// load the element meanwhile. They have to wait their turn too.
-fn memories_taken_by_loads(kernel: &Kernel, protocols: &BTreeMap<MemoryId, Protocol>) -> BTreeSet<MemoryId> {
-    let mut memories = BTreeSet::new();
-    for (_, stmt) in kernel.stmts() {
-        if let Stmt::Load { place, atomic: true, .. } = stmt
-            && matches!(protocols.get(&place.memory), Some(Protocol::Lock | Protocol::Token))
-        {
-            memories.insert(place.memory);
-        }
+    let taken_by_loads = memories_taken_by_loads(kernel, context.options(), |id| protocols.contains_key(&id));
+    for &id in &taken_by_loads {
+        protocols.insert(id, choose_protocol(kernel, id, AtomicKind::General, context.options())?);
     }
-    memories
+    kernel.rewrite(&Lowering { protocols, taken_by_loads, lock: OnceCell::new() })
 }
 
 /// How the threads share the elements of a memory. All of its 64-bit atomics must follow the same one.
@@ -88,7 +77,7 @@ fn choose_protocol(kernel: &Kernel, id: MemoryId, kind: AtomicKind, options: &Op
     }
     match kind {
         AtomicKind::Only(Op::Add | Op::And | Op::Or | Op::Xor) => Ok(Protocol::WordByWord),
-        _ if is_overwritten_with_one_value(kernel, id) => Ok(Protocol::WordByWord),
+        _ if is_overwritten_with_one_value(kernel, id, options) => Ok(Protocol::WordByWord),
         _ if is_shared => Ok(Protocol::Lock),
         _ if memory.host == F64 => Ok(Protocol::Token),
         _ => {
@@ -102,9 +91,14 @@ fn choose_protocol(kernel: &Kernel, id: MemoryId, kind: AtomicKind, options: &Op
     }
 }
 
-/// Whether all that the atomics on a memory do is store the same constant or scalar, whose words cannot be mixed up.
-fn is_overwritten_with_one_value(kernel: &Kernel, id: MemoryId) -> bool {
-    let Some(values) = only_overwritten_with(kernel, id) else { return false };
+/// Whether all that the atomics on a memory do, under any of its names, is store the same constant or scalar. The words
+/// of that cannot be mixed up.
+fn is_overwritten_with_one_value(kernel: &Kernel, id: MemoryId, options: &Options) -> bool {
+    let mut values = Vec::new();
+    for (name, _) in kernel.memories().filter(|&(other, _)| may_share_elements(kernel, options, id, other)) {
+        let Some(stored) = only_overwritten_with(kernel, name) else { return false };
+        values.extend(stored);
+    }
     let is_fixed = |value: Value| matches!(kernel[value], Node::Const(_) | Node::Uniform(_));
     values.iter().all(|&value| value == values[0] && is_fixed(value))
 }
@@ -136,7 +130,7 @@ impl Rewrite for Lowering {
         let loads_take_turns = self.taken_by_loads.contains(&place.memory);
         let (memory, place) = (&old[place.memory], rewriter.place(place));
         if protocol == Protocol::Instructions && memory.space == Space::Shared {
-            return access_whole(rewriter, stmt, place, ty);
+            return access_whole(rewriter, stmt, place, ty, loads_take_turns);
         }
         let [low, high] = words_of(b, &place, memory, protocol);
         match (stmt, protocol) {
@@ -148,7 +142,7 @@ impl Rewrite for Lowering {
             (&Stmt::Load { result, atomic: false, .. }, _) if !loads_take_turns => {
                 rewriter.bind(result, bits::join(&[b.load(low, U32), b.load(high, U32)], ty));
             }
-            (_, Protocol::Instructions) => access_whole(rewriter, stmt, low, ty),
+            (_, Protocol::Instructions) => access_whole(rewriter, stmt, low, ty, loads_take_turns),
             (&Stmt::Atomic { op, value, .. }, Protocol::WordByWord) => {
                 combine_word_by_word(op, [low, high], rewriter.value(value));
             }
@@ -209,7 +203,7 @@ fn add_lock(b: &Builder) -> MemoryId {
 }
 
 /// Rewrites an access for a memory that has 64-bit instructions. Those take integers, so a double goes as its bits.
-fn access_whole<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, place: Place, ty: Scalar) {
+fn access_whole<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, place: Place, ty: Scalar, loads_take_turns: bool) {
     let b = rewriter.new;
     let integer = if ty == F64 { U64 } else { ty };
     let as_integer = |value: Expr<'b>| value.reinterpret(integer);
@@ -217,9 +211,9 @@ fn access_whole<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, place: Place, ty: Scal
     let previous = match *stmt {
         Stmt::Store { value, .. } => return b.store(place, operand(value)),
         Stmt::Atomic { op, value, .. } => return b.atomic(op, place, operand(value)),
-        Stmt::Load { atomic: false, .. } => b.load(place, integer),
+        Stmt::Load { atomic: false, .. } if !loads_take_turns => b.load(place, integer),
         // A plain load of 64 bits may be made as two. This changes nothing, and is one step.
-        Stmt::Load { atomic: true, .. } => b.compare_exchange(place, b.int(integer, 0), b.int(integer, 0)),
+        Stmt::Load { .. } => b.compare_exchange(place, b.int(integer, 0), b.int(integer, 0)),
         Stmt::Exchange { expected: None, value, .. } => b.exchange(place, operand(value)),
         Stmt::Exchange { expected: Some(expected), value, .. } => {
             b.compare_exchange(place, operand(expected), operand(value))
