@@ -121,6 +121,23 @@ fn validation_exercises_the_whole_of_halides_kernels() {
 }
 
 #[test]
+fn inputs_are_found_for_a_kernel_that_stores_many_planes() {
+    let (mut offsets, mut stores) = (String::new(), String::new());
+    for plane in 0..24 {
+        offsets += &format!(", t{plane}: i32");
+        stores += &format!("out[z * out.stride.2 + t{plane} + x] = {plane}\n");
+    }
+    let text = format!(
+        "syl 1 kernel k(out: buffer<i32>, out.stride.2: i32{offsets}) {{
+           for z in blocks.z(4)
+           for x in threads.x(16)
+           {stores}
+         }}"
+    );
+    assert_eq!(Validator::new(&parse(&text).unwrap()[0]).caveat(), None);
+}
+
+#[test]
 fn the_fuzzer_names_the_pass_and_reduces_the_kernel() {
     for (pass, fault) in BUGS {
         let registry = registry_with(pass);

@@ -119,13 +119,17 @@ impl<'k> Guess<'k> {
 
     /// This guess with a plane of its own for each offset of a store, so that the stores neither race nor hide each other.
     pub fn with_planes(mut self, influence: &Influence) -> Guess<'k> {
-        const PLANE: i128 = 1 << 13;
+        const SLICE: i128 = 1 << 13;
+        const MOST_SLICES: u32 = 8;
+        // Each block along z is likely to store a slice of its own, one guessed stride further on.
+        let slices = self.kernel.grid.blocks[2].fixed().unwrap_or(1).min(MOST_SLICES);
+        let plane_size = SLICE * i128::from(slices);
         let is_offset = |&id: &UniformId| !self.has_a_hint(id) && influence.places_a_store(id);
         let offsets: Vec<UniformId> = self.scalars.keys().copied().filter(is_offset).collect();
         // A lone offset is more likely to be subtracted: it is the index of the image's first element.
         if offsets.len() > 1 {
             for (id, plane) in offsets.into_iter().zip(1..) {
-                self.set(id, plane * PLANE);
+                self.set(id, plane * plane_size);
             }
         }
         self
