@@ -153,7 +153,7 @@ impl Claim {
             let value = match node {
                 Node::Variable(position) => point[*position],
                 Node::Const(constant) => *constant,
-                Node::Op(op, operands) => eval::apply(*op, *ty, &look_up(operands, &values)),
+                Node::Op(op, operands) => apply(*op, *ty, operands, &values),
                 Node::NeverWraps(op, ty, operands) => fits(*op, *ty, &look_up(operands, &values)).into(),
                 Node::Same(a, b) => (values[*a] == values[*b]).into(),
             };
@@ -182,6 +182,16 @@ impl Claim {
 
     fn add(&mut self, node: Node, ty: Scalar) -> NodeId {
         self.nodes.insert_full((node, ty)).0
+    }
+}
+
+/// Nearly all the time of testing a claim is spent here, so the usual operands are not gathered in a list first.
+fn apply(op: Op, ty: Scalar, operands: &[NodeId], values: &[Const]) -> Const {
+    match *operands {
+        [a] => eval::apply(op, ty, &[values[a]]),
+        [a, b] => eval::apply(op, ty, &[values[a], values[b]]),
+        [a, b, c] => eval::apply(op, ty, &[values[a], values[b], values[c]]),
+        _ => eval::apply(op, ty, &look_up(operands, values)),
     }
 }
 

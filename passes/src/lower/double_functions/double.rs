@@ -142,13 +142,13 @@ impl<'b> Double<'b> {
 
     /// Whether the magnitude is below a bound whose low word is zero. False of NaN.
     pub fn is_smaller_than(self, bound: f64) -> Expr<'b> {
-        debug_assert_eq!(bound.to_bits() as u32, 0);
+        assert_eq!(bound.to_bits() as u32, 0);
         self.magnitude_word().lt(high_word_of(bound))
     }
 
     /// Whether the magnitude is above a bound whose low word is zero. True of NaN.
     pub fn is_larger_than(self, bound: f64) -> Expr<'b> {
-        debug_assert_eq!(bound.to_bits() as u32, 0);
+        assert_eq!(bound.to_bits() as u32, 0);
         (self.magnitude_word() + self.low_word().min(1)).gt(high_word_of(bound))
     }
 }
