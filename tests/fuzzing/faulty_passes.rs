@@ -121,6 +121,21 @@ fn validation_exercises_the_whole_of_halides_kernels() {
 }
 
 #[test]
+fn a_wrong_shift_shows_between_rounding_to_zero_and_saturating() {
+    let shifted_by = |bits: u32| {
+        let text = format!(
+            "syl 1 kernel k(src: buffer<i32>, out: buffer<i8>, multiplier: i32) {{
+               for x in threads.x(64)
+               let scaled = rounding_mul_shift_right(src[x], multiplier, 31u32)
+               out[x] = saturating_cast<i8>(rounding_shift_right(scaled, {bits}u32))
+             }}"
+        );
+        parse(&text).unwrap().remove(0)
+    };
+    assert!(Validator::new(&shifted_by(12)).compare(&shifted_by(13), "the change").is_err());
+}
+
+#[test]
 fn inputs_are_found_for_a_kernel_that_stores_many_planes() {
     let (mut offsets, mut stores) = (String::new(), String::new());
     for plane in 0..24 {
