@@ -49,9 +49,7 @@ impl Numbers {
             Contents::Extreme if random.bool() => pick([0, 1, -1, ty.lowest(), ty.highest()], random),
             Contents::Constants => self.constant(random).map_or(0, whole) + pick([-1, 0, 0, 1], random),
             Contents::Ties => random.i128(-1..=2),
-            Contents::Special => of_any_size(ty, random),
-            // Fixed-point arithmetic rounds a small number to zero and saturates a large one, which hides its mistakes.
-            _ if random.u8(..4) == 0 => of_any_size(ty, random),
+            Contents::Special => (random.i64(..) >> (64 - random.u32(1..=ty.bits()))).into(),
             // Any bits, or a byte's worth.
             _ => (random.u64(..) >> pick([0, 56], random)).into(),
         };
@@ -88,11 +86,6 @@ impl Numbers {
     pub fn constant(&self, random: &mut Rng) -> Option<Const> {
         random.choice(&self.constants).copied()
     }
-}
-
-/// An integer that is as likely to need one number of bits as another.
-fn of_any_size(ty: Scalar, random: &mut Rng) -> i128 {
-    (random.i64(..) >> (64 - random.u32(1..=ty.bits()))).into()
 }
 
 pub fn whole(constant: Const) -> i128 {

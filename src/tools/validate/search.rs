@@ -5,7 +5,7 @@
 //! 1. Start from a plausible [`Guess`], and find sets until every access has run.
 //! 2. Vary those at random: other contents, other scalars, a second block. Put offsets far apart, and other
 //!    scalars at the edges of their types.
-//! 3. Steer towards each of the kernel's [`Goals`] that no set has met.
+//! 3. Steer towards each of the kernel's [`Goals`] that no set has met. Try the edges again, on integers of every size.
 //! 4. If buffers may overlap, make each pair of them do so.
 //!
 //! Buffers are cut to the last element that the kernel touches, so that a pass which reads further is caught.
@@ -88,8 +88,9 @@ pub fn invent_inputs(kernel: &Kernel, effort: Effort) -> Invented {
             Effort::Everything { may_alias } => {
                 search.vary_at_random(search.usable.len() + RANDOM_SETS);
                 search.scatter();
-                search.try_edges();
+                search.try_edges(search.usable[0].guess.clone());
                 search.meet_goals();
+                search.try_edges_on_every_size();
                 if may_alias {
                     search.overlap_buffers();
                 }
@@ -187,14 +188,21 @@ impl<'k> Search<'k> {
         self.climber.slack = LITTLE_SLACK;
     }
 
-    fn try_edges(&mut self) {
+    fn try_edges(&mut self, start: Guess<'k>) {
         self.climber.steps_left = STEPS_FOR_A_STAGE / 4;
-        for guess in self.usable[0].guess.at_edges(&self.climber.influence).into_iter().take(SETS_AT_EDGES) {
+        for guess in start.at_edges(&self.climber.influence).into_iter().take(SETS_AT_EDGES) {
             if self.climber.steps_left > 0 {
                 let trial = self.climber.mend(guess, &[], 0);
                 self.keep(trial);
             }
         }
+    }
+
+    /// Fixed-point arithmetic rounds a small number to zero and saturates a large one, so only those between show its
+    /// mistakes.
+    fn try_edges_on_every_size(&mut self) {
+        let start = self.usable[0].guess.refilled(Contents::Special, &mut self.climber.random);
+        self.try_edges(start);
     }
 
     /// A random relation of one of the guesses that reach most.
