@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use sylvite_ir::{
     Const, Expr, Kernel, MemoryId, Op, Place, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId, Value, ValueMap,
@@ -193,29 +193,6 @@ pub(super) fn atomic_kinds(
         }
     }
     joined
-}
-
-/// The memories whose elements an atomic load takes for a while: those that have such a load and on which it
-/// `becomes_an_exchange`, and any that may overlap them.
-///
-/// An atomic load is no write, so other threads may load the element meanwhile. An exchange is one, so their loads have
-/// to become exchanges too.
-pub(super) fn memories_taken_by_loads(
-    kernel: &Kernel,
-    options: &Options,
-    becomes_an_exchange: impl Fn(MemoryId) -> bool,
-) -> BTreeSet<MemoryId> {
-    let mut taken = BTreeSet::new();
-    for (_, stmt) in kernel.stmts() {
-        if let Stmt::Load { place, atomic: true, .. } = stmt
-            && becomes_an_exchange(place.memory)
-        {
-            taken.insert(place.memory);
-        }
-    }
-    let overlaps_one =
-        |&memory: &MemoryId| taken.iter().any(|&other| may_share_elements(kernel, options, memory, other));
-    kernel.memories().map(|(id, _)| id).filter(overlaps_one).collect()
 }
 
 /// Whether two memories are one, or are arguments that the options allow to overlap.

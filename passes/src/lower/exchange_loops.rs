@@ -1,10 +1,9 @@
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
 use sylvite_ir::{Const, Expr, Kernel, MemoryId, Op, Place, Result, Rewrite, Rewriter, Scalar, Space, Stmt, StmtId};
 
-use super::atomics::{AtomicKind, atomic_kinds, memories_taken_by_loads};
+use super::atomics::{AtomicKind, atomic_kinds};
 use super::bits::{from_bits, to_bits};
+use super::exchanged_loads::prepare_exchanged_loads;
 use super::retry::{bind_previous, compare_exchange_loop, next_value, same_bits, with_token};
 use crate::{Bindings, Capability, Context, Options, pass};
 
@@ -40,12 +39,17 @@ pass! {
 
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
     let options = context.options();
+    let protocols = choose_protocols(kernel, options);
+    let kernel = prepare_exchanged_loads(kernel, options, |id| protocols.get(&id) == Some(&Protocol::Token))?;
+    kernel.rewrite(&Loops { protocols: choose_protocols(&kernel, options) })
+}
+
+fn choose_protocols(kernel: &Kernel, options: &Options) -> FxHashMap<MemoryId, Protocol> {
     let mut protocols = FxHashMap::default();
     for (id, kind) in atomic_kinds(kernel, options, |ty| ty == Scalar::F32) {
         protocols.insert(id, choose_protocol(kernel[id].space, kind, options));
     }
-    let taken_by_loads = memories_taken_by_loads(kernel, options, |id| protocols.get(&id) == Some(&Protocol::Token));
-    kernel.rewrite(&Loops { protocols, taken_by_loads })
+    protocols
 }
 
 /// How the threads share the elements of a memory. All of its atomics must follow the same one.
@@ -72,7 +76,6 @@ fn choose_protocol(space: Space, kind: AtomicKind, options: &Options) -> Protoco
 struct Loops {
     /// The protocol of each float argument that is changed atomically.
     protocols: FxHashMap<MemoryId, Protocol>,
-    taken_by_loads: BTreeSet<MemoryId>,
 }
 
 impl Rewrite for Loops {
@@ -100,9 +103,6 @@ impl Rewrite for Loops {
                 identity_loop(rewriter.place(place), op, rewriter.value(value));
             }
             (Protocol::Token, _) if stmt.is_atomic() => token_loop(rewriter, stmt, rewriter.place(place)),
-            (_, Stmt::Load { .. }) if self.taken_by_loads.contains(&place.memory) => {
-                token_loop(rewriter, stmt, rewriter.place(place));
-            }
             _ if needs_loop => {
                 let change = |current| next_value(rewriter, stmt, current);
                 compare_exchange_loop(rewriter.new, rewriter.place(place), ty, change);

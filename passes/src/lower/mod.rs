@@ -7,6 +7,7 @@ pub mod double_functions;
 pub mod double_words;
 pub mod euclid;
 pub mod exchange_loops;
+mod exchanged_loads;
 pub mod float_ops;
 pub mod half_floats;
 pub mod intrinsics;

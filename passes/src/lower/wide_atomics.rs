@@ -1,5 +1,5 @@
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use sylvite_ir::Scalar::{F64, I32, U32, U64};
 use sylvite_ir::{
@@ -7,8 +7,9 @@ use sylvite_ir::{
     Size, Space, Stmt, StmtId, Value, WordView,
 };
 
-use super::atomics::{AtomicKind, atomic_kinds, may_share_elements, memories_taken_by_loads, only_overwritten_with};
+use super::atomics::{AtomicKind, atomic_kinds, may_share_elements, only_overwritten_with};
 use super::bits::{self, from_bits, to_bits};
+use super::exchanged_loads::prepare_exchanged_loads;
 use super::retry::{bind_previous, compare_exchange_loop, next_value, with_token};
 use crate::feature::has_dynamic_size;
 use crate::{Bindings, Capability, Context, Options, pass};
@@ -47,15 +48,18 @@ pass! {
 fn run(kernel: &Kernel, context: &mut Context) -> Result<Kernel> {
     // In any order of the passes, a sum that is written as an update must not be refused as a general one.
     let kernel = &super::atomics::select_instructions(kernel)?;
+    let options = context.options();
+    let protocols = choose_protocols(kernel, options)?;
+    let kernel = prepare_exchanged_loads(kernel, options, |id| protocols.contains_key(&id))?;
+    kernel.rewrite(&Lowering { protocols: choose_protocols(&kernel, options)?, lock: OnceCell::new() })
+}
+
+fn choose_protocols(kernel: &Kernel, options: &Options) -> Result<BTreeMap<MemoryId, Protocol>> {
     let mut protocols = BTreeMap::new();
-    for (id, kind) in atomic_kinds(kernel, context.options(), |ty| ty.bits() == 64) {
-        protocols.insert(id, choose_protocol(kernel, id, kind, context.options())?);
+    for (id, kind) in atomic_kinds(kernel, options, |ty| ty.bits() == 64) {
+        protocols.insert(id, choose_protocol(kernel, id, kind, options)?);
     }
-    let taken_by_loads = memories_taken_by_loads(kernel, context.options(), |id| protocols.contains_key(&id));
-    for &id in &taken_by_loads {
-        protocols.insert(id, choose_protocol(kernel, id, AtomicKind::General, context.options())?);
-    }
-    kernel.rewrite(&Lowering { protocols, taken_by_loads, lock: OnceCell::new() })
+    Ok(protocols)
 }
 
 /// How the threads share the elements of a memory. All of its 64-bit atomics must follow the same one.
@@ -105,7 +109,6 @@ fn is_overwritten_with_one_value(kernel: &Kernel, id: MemoryId, options: &Option
 
 struct Lowering {
     protocols: BTreeMap<MemoryId, Protocol>,
-    taken_by_loads: BTreeSet<MemoryId>,
     /// A shared word that is [`LOCKED`] while some thread is inside a critical section.
     lock: OnceCell<MemoryId>,
 }
@@ -127,10 +130,9 @@ impl Rewrite for Lowering {
         let Some(&protocol) = self.protocols.get(&place.memory).filter(|_| ty.bits() == 64) else {
             return rewriter.copy(id);
         };
-        let loads_take_turns = self.taken_by_loads.contains(&place.memory);
         let (memory, place) = (&old[place.memory], rewriter.place(place));
         if protocol == Protocol::Instructions && memory.space == Space::Shared {
-            return access_whole(rewriter, stmt, place, ty, loads_take_turns);
+            return access_whole(rewriter, stmt, place, ty);
         }
         let [low, high] = words_of(b, &place, memory, protocol);
         match (stmt, protocol) {
@@ -139,10 +141,10 @@ impl Rewrite for Lowering {
                 b.store(low, low_bits);
                 b.store(high, high_bits);
             }
-            (&Stmt::Load { result, atomic: false, .. }, _) if !loads_take_turns => {
+            (&Stmt::Load { result, atomic: false, .. }, _) => {
                 rewriter.bind(result, bits::join(&[b.load(low, U32), b.load(high, U32)], ty));
             }
-            (_, Protocol::Instructions) => access_whole(rewriter, stmt, low, ty, loads_take_turns),
+            (_, Protocol::Instructions) => access_whole(rewriter, stmt, low, ty),
             (&Stmt::Atomic { op, value, .. }, Protocol::WordByWord) => {
                 combine_word_by_word(op, [low, high], rewriter.value(value));
             }
@@ -203,7 +205,7 @@ fn add_lock(b: &Builder) -> MemoryId {
 }
 
 /// Rewrites an access for a memory that has 64-bit instructions. Those take integers, so a double goes as its bits.
-fn access_whole<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, place: Place, ty: Scalar, loads_take_turns: bool) {
+fn access_whole<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, place: Place, ty: Scalar) {
     let b = rewriter.new;
     let integer = if ty == F64 { U64 } else { ty };
     let as_integer = |value: Expr<'b>| value.reinterpret(integer);
@@ -211,7 +213,7 @@ fn access_whole<'b>(rewriter: &Rewriter<'b>, stmt: &Stmt, place: Place, ty: Scal
     let previous = match *stmt {
         Stmt::Store { value, .. } => return b.store(place, operand(value)),
         Stmt::Atomic { op, value, .. } => return b.atomic(op, place, operand(value)),
-        Stmt::Load { atomic: false, .. } if !loads_take_turns => b.load(place, integer),
+        Stmt::Load { atomic: false, .. } => b.load(place, integer),
         // A plain load of 64 bits may be made as two. This changes nothing, and is one step.
         Stmt::Load { .. } => b.compare_exchange(place, b.int(integer, 0), b.int(integer, 0)),
         Stmt::Exchange { expected: None, value, .. } => b.exchange(place, operand(value)),
