@@ -132,10 +132,7 @@ impl Tester {
         let reduced = case.reduce(still_fails);
 
         // Much of what is left may only be there to get the rest past the earlier passes. So try the guilty one first.
-        let is_blamed = |name: &&str| finding.cause.starts_with(&culprit(Some(name)));
-        let Some(guilty) = self.registry.passes().into_iter().map(|pass| pass.name()).find(is_blamed) else {
-            return reduced;
-        };
+        let Some(guilty) = self.blamed_in(&finding.cause) else { return reduced };
         let mut direct = reduced.clone();
         direct.setup.first_passes = vec![guilty.into()];
         if !still_fails(&direct) {
@@ -144,6 +141,12 @@ impl Tester {
         let direct = direct.reduce(|case| !case.setup.first_passes.is_empty() && still_fails(case));
         let lines = |case: &Case| case.kernel.to_string().lines().count();
         if lines(&direct) < lines(&reduced) { direct } else { reduced }
+    }
+
+    /// The pass that a message starts by naming. The pipeline finds some faults after the step that shows the pass's work.
+    fn blamed_in(&self, message: &str) -> Option<&'static str> {
+        let mut names = self.registry.passes().into_iter().map(|pass| pass.name());
+        names.find(|name| message.starts_with(&culprit(Some(name))))
     }
 
     fn judge(&self, case: &Case, outcome: &mut Outcome, at_work: &Cell<Option<&'static str>>) -> Result<(), Verdict> {
@@ -160,7 +163,9 @@ impl Tester {
             false => refusal(pass, error),
         };
         let lowered = lower(kernel, &compiler.passes(), &compiler.options, &reference, outcome, at_work);
-        let lowered = lowered.and_then(|passed| passed.map_err(|error| refuse(at_work.get(), &error)))?;
+        let lowered = lowered.and_then(|passed| {
+            passed.map_err(|error| refuse(self.blamed_in(&error.message).or(at_work.get()), &error))
+        })?;
         compiler.print(&[lowered]).map_err(|error| refuse(None, &error))?;
 
         let Some(device) = &self.device else { return Ok(()) };
