@@ -15,7 +15,7 @@ pub fn binary(op: Op, ty: Scalar) -> Option<Binary> {
     macro_rules! table {
         ($($ty:ident: $($op:ident)*;)*) => {
             match (ty, op) {
-                $($((Scalar::$ty, Op::$op) => Some(|a, b| core(CoreOp::$op, Scalar::$ty, a, b)),)*)*
+                $($((Scalar::$ty, Op::$op) => Some(|a, b| core(Op::$op, CoreOp::$op, Scalar::$ty, a, b)),)*)*
                 _ => None,
             }
         };
@@ -29,14 +29,13 @@ pub fn binary(op: Op, ty: Scalar) -> Option<Binary> {
 }
 
 #[inline(always)]
-fn core(op: CoreOp, ty: Scalar, a: u64, b: u64) -> Const {
+fn core(op: Op, core_op: CoreOp, ty: Scalar, a: u64, b: u64) -> Const {
     let (a, b) = (Const::from_bits(ty, a), Const::from_bits(ty, b));
     if ty.is_float() {
-        return float::core(op, a, b);
+        return float::core(core_op, a, b);
     }
-    let is_comparison = matches!(op, CoreOp::Eq | CoreOp::Ne | CoreOp::Lt | CoreOp::Le);
-    let result_type = if is_comparison { Scalar::Bool } else { ty };
-    Const::from_bits(result_type, int::core(op, result_type, a, b) as u64)
+    let result_type = if op.is_comparison() { Scalar::Bool } else { ty };
+    Const::from_bits(result_type, int::core(core_op, result_type, a, b) as u64)
 }
 
 #[cfg(test)]
