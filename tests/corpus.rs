@@ -34,12 +34,7 @@ fn a_statement_and_its_ir_text_compile_alike() {
 #[ignore = "slow without optimisation"]
 fn no_pass_changes_a_result() {
     for_each_file(|name, kernels| {
-        for mut kernel in kernels {
-            if name == "semantics.shared_read_before_write.stmt" {
-                // This one is undefined until its shared memory has been cleared.
-                let clearing = Registry::default().pipeline(["scalarize", "predicates", "zero-init"]).unwrap();
-                kernel = clearing.run(kernel, &mut Context::new(&Options::default()), |_| Ok(())).unwrap();
-            }
+        for kernel in kernels {
             let validator = Validator::with_input_sets(&kernel, 2);
             // With no inputs, the validator would pass anything.
             assert!(validator.input_sets() > 0, "{name}: {}", validator.caveat().unwrap());

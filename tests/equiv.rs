@@ -66,6 +66,42 @@ fn invented_inputs_tell_near_misses_apart() {
 }
 
 #[test]
+fn a_scalar_varies_in_an_arm_that_few_inputs_take() {
+    let with_index = |index: &str| {
+        let body = format!("for x in threads.x(4) if n == 77 {{ out[x] = src[{index}] }}");
+        format!("syl 1 kernel k(src: buffer<i32>, out: buffer<i32>, n: i32, src.min.0: i32) {{ {body} }}")
+    };
+    let folder = Folder::new();
+    folder.write("a.syl", with_index("x - src.min.0"));
+    folder.write("b.syl", with_index("x + src.min.0"));
+    expect(folder.run(&["equiv", "a.syl", "b.syl", "--no-proof"]), 1, "different: B ");
+}
+
+#[test]
+fn a_launch_that_is_too_long_is_tested_on_some_of_its_blocks() {
+    let launch = |value: &str| {
+        format!("for b in blocks.x(60000) for c in blocks.y(60000) for x in threads.x(4) out[b + c] = {value}")
+    };
+    expect(equiv(&launch("b + c"), &launch("c + b"), &["--no-proof"]), 0, "no difference found: tested on");
+    let last_block_differs = launch("min(b + c, 119997)");
+    expect(equiv(&launch("b + c"), &last_block_differs, &["--no-proof"]), 1, "[59999, 59999, 0]] ran");
+}
+
+#[test]
+fn a_kernel_that_relies_on_cleared_memory_is_tested_as_cleared() {
+    let adding = |value: &str| format!("shared t: i32[4]  t[x] = t[x] + {value}  out[x] = t[x]");
+    expect(equiv(&adding("n"), &adding("n * 2"), &["--no-proof"]), 1, "with memory cleared as by `zero-init`, B ");
+    expect(equiv(&adding("n"), "out[x] = n", &["--no-proof"]), 0, "interpreted only as `zero-init` leaves it");
+
+    let folder = Folder::new();
+    folder.write("k.syl", kernel(&adding("min(n, src[x])")));
+    folder.write("wrong.rules", "rules 1  rule wrong for T in int (min ?x ?y) => ?x");
+    expect(folder.run(&["opt", "k.syl", "--verify-each"]), 0, "interpreted only as `zero-init` leaves it");
+    expect(folder.run(&["opt", "k.syl", "--verify-each", "--zero-init=never"]), 0, "interpreted only as");
+    expect(folder.run(&["opt", "k.syl", "--verify-each", "--rules=wrong.rules"]), 1, "pass `simplify` changes");
+}
+
+#[test]
 fn a_verdict_covers_the_signature_and_the_launch() {
     let launch = |count: &str| format!("for b in blocks.x({count}) for x in threads.x(8) out[b * 8 + x] = 1");
     for other in ["\"n / 16\"", "\"(n + 7) / 8\"", "\"width / 8\"", "\"n ? 1 : 2\"", "?", "1"] {

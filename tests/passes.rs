@@ -134,7 +134,7 @@ fn check(registry: &Registry, pass: &str, case: &str) {
     let context = format!("`{pass}` made\n{text}of\n{case}");
     assert_eq!(last_pass_changed, !directives.unchanged, "{context}");
     if directives.mends {
-        assert!(validator.input_sets() == 0 && Validator::new(&result).input_sets() > 0, "{context}");
+        assert!(validator.caveat().is_some() && Validator::new(&result).caveat().is_none(), "{context}");
     } else if last_pass_changed {
         assert!(validator.input_sets() > 0, "no inputs were found for\n{case}");
     }

@@ -166,3 +166,17 @@ fn the_fuzzer_names_the_pass_and_reduces_the_kernel() {
         assert!(reduced.to_string().lines().count() < 20, "{reduced}");
     }
 }
+
+#[test]
+fn a_difference_in_some_blocks_counts_only_if_the_whole_launch_has_it() {
+    let storing = |index: &str, value: &str| {
+        let text = format!("syl 1 kernel k(out: buffer<i32>) {{ for b in blocks.x(4)  out[{index}] = {value} }}");
+        sylvite_ir::parse(&text).unwrap().remove(0)
+    };
+    let forwards = storing("b", "b");
+    let mut inputs = sylvite_ir::interp::Dispatch::of(&forwards).with_buffer("out", &[9; 4]);
+    inputs.only_blocks.insert([0, 0, 0]);
+    let validator = Validator::on(&forwards, inputs).unwrap();
+    validator.compare(&storing("3 - b", "3 - b"), "it").unwrap();
+    assert!(validator.compare(&storing("3 - b", "b"), "it").unwrap_err().message.contains("changes the result"));
+}

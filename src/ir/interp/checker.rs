@@ -6,6 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Dispatch;
+use super::grid::{point, position};
 use super::history::{History, Kind, Touch};
 use super::margins::Margins;
 use crate::{Const, Fence, Kernel, Memory, MemoryId, Op, Space, Span, StmtId};
@@ -190,8 +191,8 @@ impl<'k> Checker<'k> {
         }
     }
 
-    pub fn start_block(&mut self, position: usize) {
-        self.block = position as u32;
+    pub fn start_block(&mut self, block: [u32; 3]) {
+        self.block = position(self.blocks, block);
         self.device_epoch += 1;
         self.allocations.clear();
     }
@@ -323,9 +324,4 @@ impl<'k> Checker<'k> {
             self.findings.push(Finding { fault, stmt, message: words(), at, other });
         }
     }
-}
-
-/// The coordinates of a position in a grid, x fastest.
-fn point([width, height, _]: [u32; 3], position: u32) -> [u32; 3] {
-    [position % width, position / width % height, position / width / height]
 }

@@ -1,6 +1,6 @@
 //! The inputs and outputs of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::WaveOrder;
 use crate::limits::MAX_STEPS;
@@ -81,6 +81,8 @@ impl Buffer {
 pub struct Dispatch {
     /// How many blocks to run on each axis.
     pub blocks: [u32; 3],
+    /// If this is not empty, the interpreter runs only the blocks with these coordinates.
+    pub only_blocks: BTreeSet<[u32; 3]>,
     /// How many threads a block has on each axis.
     pub threads: [u32; 3],
     /// The scalar arguments.
@@ -103,6 +105,7 @@ impl Dispatch {
         let counts = |loops: &[GridLoop; 3]| loops.each_ref().map(|grid_loop| grid_loop.fixed().unwrap_or(1));
         Dispatch {
             blocks: counts(&kernel.grid.blocks),
+            only_blocks: BTreeSet::new(),
             threads: counts(&kernel.grid.threads),
             scalars: BTreeMap::new(),
             buffers: BTreeMap::new(),

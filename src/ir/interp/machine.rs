@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::checker::{Access, Checker, Effect};
+use super::grid::{self, points};
 use super::margins::Margins;
 use super::program::{Instruction, Program};
 use super::waves::Waves;
@@ -67,12 +68,6 @@ fn check_arguments(kernel: &Kernel, dispatch: &Dispatch) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The coordinates of every point of a grid, x fastest.
-fn points([width, height, depth]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
-    let depth = if width == 0 || height == 0 { 0 } else { depth };
-    (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
 }
 
 #[derive(Clone)]
@@ -172,7 +167,7 @@ impl<'a, 'k> Machine<'a, 'k> {
         let group = kernel.grid.group_for(dispatch.threads);
         let mut threads = vec![first; points(group).count()];
         let waves = Waves::new(group, dispatch.wave_size, dispatch.wave_order)?;
-        for (block_position, block) in points(dispatch.blocks).enumerate() {
+        for block in grid::blocks_to_run(dispatch) {
             for ((_, memory), contents) in kernel.memories().zip(&mut self.memories) {
                 if !memory.space.is_argument() {
                     contents.bytes.fill(undefined_byte);
@@ -191,7 +186,7 @@ impl<'a, 'k> Machine<'a, 'k> {
                 }
             }
             if let Some(checker) = &mut self.checker {
-                checker.start_block(block_position);
+                checker.start_block(block);
             }
             self.block(&mut threads, &waves)?;
         }

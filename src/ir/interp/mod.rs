@@ -10,6 +10,7 @@
 
 mod checker;
 mod dispatch;
+mod grid;
 mod history;
 mod launch;
 mod machine;

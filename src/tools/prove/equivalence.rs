@@ -157,7 +157,7 @@ impl<'s> Judge<'s> {
                 if self.may_alias && !overlapping_pairs(a).is_empty() {
                     limits.push("no buffer that is written overlaps another".into());
                 }
-                if validator.input_sets() == 0 {
+                if !validator.has_seen_it_defined() {
                     limits.push("the first kernel is defined on it, though no such input was found".into());
                 }
                 Ok(if limits.is_empty() { Equivalence::Proved } else { Equivalence::Bounded { limits } })

@@ -18,6 +18,7 @@ use sylvite_ir::{Error, Extent, Kernel, Result};
 use super::goals::{Aim, Run};
 use super::guess::{Guess, MAX_COUNT, MAX_LENGTH};
 use super::influence::{Influence, Knob};
+use super::sample::Sample;
 
 /// The most steps for one guess.
 pub const STEPS_TO_TRY: u64 = 16_000_000;
@@ -86,6 +87,19 @@ impl<'k> Climber<'k> {
             max_count: MAX_COUNT.into(),
             slack: LITTLE_SLACK,
         }
+    }
+
+    /// Whether the kernel fixes more blocks than one run has steps for, going by the first and the last.
+    pub fn needs_a_sample(&mut self, guess: &Guess<'k>) -> bool {
+        let counts = self.kernel.grid.blocks.iter().filter_map(|block_loop| block_loop.fixed());
+        let blocks = counts.map(u64::from).fold(1, u64::saturating_mul);
+        if blocks <= Sample::MOST_BLOCKS {
+            return false;
+        }
+        let mut ends = guess.clone();
+        ends.sample = Some(Sample::ENDS);
+        let Ok(run) = self.interpret(&ends, Threads::All, SHORT_BUFFER) else { return true };
+        (run.trace.steps / 2).saturating_mul(blocks) > STEPS_TO_TRY
     }
 
     /// A guess that meets all these aims, if steering finds one. It need not leave the kernel defined.

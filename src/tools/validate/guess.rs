@@ -10,6 +10,7 @@ use sylvite_ir::{Alignment, Const, Kernel, MemoryId, Param, Size, Space, StmtId,
 
 use super::contents::{Contents, Numbers, pick, whole};
 use super::influence::{Influence, Knob};
+use super::sample::Sample;
 
 /// The most elements that a buffer is given.
 pub const MAX_LENGTH: i32 = 1 << 23;
@@ -20,9 +21,12 @@ pub const MAX_COUNT: i32 = 70;
 /// Contents repeat after this many elements: a prime, so that no stride hides a wrong index.
 const PERIOD: usize = 1021;
 
+/// The first guess at the distance between the slices of an image.
+const SLICE: i128 = 8192;
+
 /// What a word in a scalar's name suggests.
 const HINTS: [(&str, i128); 7] =
-    [("stride.0", 1), ("stride.1", 128), ("stride", 8192), ("extent", 64), ("max", 63), ("min", 0), ("size", 1024)];
+    [("stride.0", 1), ("stride.1", 128), ("stride", SLICE), ("extent", 64), ("max", 63), ("min", 0), ("size", 1024)];
 
 /// Values that suit most integer arguments, with the likeliest twice.
 const SMALL_NUMBERS: [i128; 16] = [0, 0, 1, 1, 2, 3, 4, 7, 16, 19, 33, 64, -1, -2, -5, -64];
@@ -41,6 +45,8 @@ pub struct Guess<'k> {
     lengths: BTreeMap<MemoryId, u32>,
     /// A buffer, and another that it overlaps exactly.
     pub alias: Option<(MemoryId, MemoryId)>,
+    /// The blocks that run, if not all do.
+    pub sample: Option<Sample>,
 }
 
 impl<'k> Guess<'k> {
@@ -55,14 +61,14 @@ impl<'k> Guess<'k> {
             patterns: Rc::default(),
             lengths: BTreeMap::new(),
             alias: None,
+            sample: None,
         };
         guess.fill(Contents::Plausible, random);
         for &param in &kernel.params {
             let Param::Uniform(id) = param else { continue };
-            let hint = HINTS.iter().find(|(word, _)| kernel[id].name.contains(word));
             match kernel[id].host {
                 ty if ty.is_float() => _ = guess.scalars.insert(id, Const::float(ty, 0.25 + random.f64())),
-                _ => guess.set(id, hint.map_or(1, |&(_, number)| number)),
+                _ => guess.set(id, guess.hint(id).unwrap_or(1)),
             }
         }
         guess
@@ -74,6 +80,9 @@ impl<'k> Guess<'k> {
         let mut guess = self.refilled(contents, random);
         guess.blocks = [1; 3];
         guess.blocks[set % 3] = 2;
+        if let Some(sample) = &mut guess.sample {
+            sample.redraw_other_block(&self.kernel.grid, random);
+        }
         let order = pick([WaveOrder::Rows, WaveOrder::Rows, WaveOrder::Columns, WaveOrder::EvenLanes], random);
         guess.waves = (4 << random.u32(..6), order);
         for (&id, value) in &self.scalars {
@@ -110,7 +119,7 @@ impl<'k> Guess<'k> {
     pub fn scattered(&self, influence: &Influence, width: u32, random: &mut Rng) -> Guess<'k> {
         let mut guess = self.refilled(pick([Contents::Plausible, Contents::Extreme], random), random);
         for &id in self.scalars.keys() {
-            if !self.has_a_hint(id) && influence.is_only_an_offset(id) {
+            if self.hint(id).is_none() && influence.is_only_an_offset(id) {
                 guess.set(id, random.u32(..width).into());
             }
         }
@@ -119,12 +128,11 @@ impl<'k> Guess<'k> {
 
     /// This guess with a plane of its own for each offset of a store, so that the stores neither race nor hide each other.
     pub fn with_planes(mut self, influence: &Influence) -> Guess<'k> {
-        const SLICE: i128 = 1 << 13;
         const MOST_SLICES: u32 = 8;
         // Each block along z is likely to store a slice of its own, one guessed stride further on.
         let slices = self.kernel.grid.blocks[2].fixed().unwrap_or(1).min(MOST_SLICES);
         let plane_size = SLICE * i128::from(slices);
-        let is_offset = |&id: &UniformId| !self.has_a_hint(id) && influence.places_a_store(id);
+        let is_offset = |&id: &UniformId| self.hint(id).is_none() && influence.places_a_store(id);
         let offsets: Vec<UniformId> = self.scalars.keys().copied().filter(is_offset).collect();
         // A lone offset is more likely to be subtracted: it is the index of the image's first element.
         if offsets.len() > 1 {
@@ -135,8 +143,8 @@ impl<'k> Guess<'k> {
         self
     }
 
-    fn has_a_hint(&self, id: UniformId) -> bool {
-        HINTS.iter().any(|(word, _)| self.kernel[id].name.contains(word))
+    fn hint(&self, id: UniformId) -> Option<i128> {
+        HINTS.iter().find(|(word, _)| self.kernel[id].name.contains(word)).map(|&(_, number)| number)
     }
 
     /// The same scalars and launch, with other contents in the buffers.
@@ -170,6 +178,11 @@ impl<'k> Guess<'k> {
     }
 
     pub fn change_launch(&mut self, random: &mut Rng) {
+        match &mut self.sample {
+            Some(sample) if random.bool() => sample.redraw_far_block(&self.kernel.grid, random),
+            Some(sample) => sample.redraw_other_block(&self.kernel.grid, random),
+            None => {}
+        }
         let axis = random.usize(..3);
         if self.kernel.grid.threads[axis].fixed().is_none() && random.bool() {
             self.threads[axis] = random.u32(1..=8);
@@ -257,6 +270,7 @@ impl<'k> Guess<'k> {
     pub fn dispatch(&self, kernel: &Kernel, max_steps: u64, max_length: u32) -> Dispatch {
         let mut inputs = Dispatch::of(kernel);
         inputs.blocks = [0, 1, 2].map(|axis| kernel.grid.blocks[axis].fixed().unwrap_or(self.blocks[axis]));
+        inputs.only_blocks = self.sample.map(|sample| sample.blocks(inputs.blocks)).unwrap_or_default();
         inputs.threads = self.thread_counts(kernel);
         (inputs.wave_size, inputs.wave_order) = self.waves;
         inputs.max_steps = max_steps;

@@ -1,13 +1,16 @@
 //! What a kernel does on one set of inputs, for holding other kernels and devices to.
 
-use sylvite_ir::interp::{self, Dispatch, Fault};
+use sylvite_ir::interp::{self, Dispatch, Fault, Trace};
 use sylvite_ir::{Const, Error, Kernel, Result, Scalar, Span};
 use sylvite_passes::Step;
 
 use super::approximation::with_formulas;
+use super::climb::STEPS_TO_TRY;
 
 /// How far a float that atomics accumulate may stray, relative to its size, because passes may reassociate them.
 const ATOMIC_TOLERANCE: f64 = 1e-4;
+
+const STEPS_FOR_A_WHOLE_LAUNCH: u64 = 8 * STEPS_TO_TRY;
 
 /// A way in which a kernel differs from the reference.
 pub struct Deviation {
@@ -37,15 +40,18 @@ pub struct Reference {
     inputs: Dispatch,
     expected: Dispatch,
     outputs: Vec<Output>,
-    /// Whether the kernel has a function that some pass may approximate.
-    has_library_functions: bool,
+    steps: u64,
+    /// Whether a right pass can be given a kernel that does something else: an earlier pass has approximated a library
+    /// function, or none has yet cleared the memory that the kernel reads.
+    may_differ_from_steps: bool,
 }
 
 impl Reference {
     /// Fails if the kernel is undefined on these inputs, because then any behaviour is right.
     pub fn new(kernel: &Kernel, inputs: Dispatch) -> Result<Reference> {
         let mut expected = inputs.clone();
-        if let Some(finding) = interp::check(kernel, &mut expected)?.into_iter().next() {
+        let Trace { findings, steps, .. } = interp::trace(kernel, &mut expected)?;
+        if let Some(finding) = findings.into_iter().next() {
             return Err(Error::new(finding.message).at(finding.at.span));
         }
         let accumulated = kernel.updated_memories();
@@ -56,7 +62,34 @@ impl Reference {
         });
         let mut ops = kernel.values().filter_map(|value| kernel.op(value));
         let has_library_functions = ops.any(|(op, _)| op.is_approximate());
-        Ok(Reference { inputs, expected, outputs: outputs.collect(), has_library_functions })
+        Ok(Reference {
+            inputs,
+            expected,
+            outputs: outputs.collect(),
+            steps,
+            may_differ_from_steps: has_library_functions,
+        })
+    }
+
+    /// Marks this as the reference of a kernel that `zero-init` has been run on ahead of its turn.
+    pub(super) fn of_cleared_kernel(self) -> Reference {
+        Reference { may_differ_from_steps: true, ..self }
+    }
+
+    /// If only some blocks have run, the reference for all, provided that `kernel` is defined on them and not too slow.
+    pub(super) fn of_whole_launch(&self, kernel: &Kernel) -> Option<Reference> {
+        let steps_for_a_block = self.steps.checked_div(self.inputs.only_blocks.len() as u64)?;
+        let steps = self.inputs.blocks.into_iter().map(u64::from).fold(steps_for_a_block, u64::saturating_mul);
+        if steps > STEPS_FOR_A_WHOLE_LAUNCH {
+            return None;
+        }
+        let mut inputs = self.inputs.clone();
+        inputs.only_blocks.clear();
+        inputs.max_steps = STEPS_FOR_A_WHOLE_LAUNCH;
+        let mut whole = Reference::new(kernel, inputs).ok()?;
+        whole.inputs.max_steps = self.inputs.max_steps;
+        whole.may_differ_from_steps = self.may_differ_from_steps;
+        Some(whole)
     }
 
     pub fn inputs(&self) -> &Dispatch {
@@ -71,8 +104,8 @@ impl Reference {
             return self.check_against(&expected, step.after);
         }
         match self.check(step.after) {
-            // An earlier pass may have moved the results, so this one answers only to its own input.
-            Err(_) if self.has_library_functions => self.check_against(step.before, step.after),
+            // Then this pass answers only to its own input.
+            Err(_) if self.may_differ_from_steps => self.check_against(step.before, step.after),
             outcome => outcome,
         }
     }

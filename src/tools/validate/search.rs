@@ -6,7 +6,8 @@
 //! 2. Vary those at random: other contents, other scalars, a second block. Put offsets far apart, and other
 //!    scalars at the edges of their types.
 //! 3. Steer towards each of the kernel's [`Goals`] that no set has met. Try the edges again, on integers of every size.
-//! 4. If buffers may overlap, make each pair of them do so.
+//! 4. Move each scalar that has had only one value in the index of some access.
+//! 5. If buffers may overlap, make each pair of them do so.
 //!
 //! Buffers are cut to the last element that the kernel touches, so that a pass which reads further is caught.
 
@@ -17,6 +18,8 @@ use super::climb::{Climber, LITTLE_SLACK, STEPS_TO_TRY, Threads, Trial};
 use super::contents::Contents;
 use super::goals::{Aim, Goals, Run};
 use super::guess::{Guess, MAX_COUNT};
+use super::influence::Knob;
+use super::sample::Sample;
 
 /// Guesses without progress that end a climb to a new access, and any other.
 const PATIENCE: usize = 300;
@@ -29,6 +32,7 @@ const RANDOM_SETS: usize = 28;
 const SCATTERED_SETS: usize = 8;
 const SETS_AT_EDGES: usize = 32;
 const SETS_FOR_GOALS: usize = 64;
+const SETS_FOR_STILL_SCALARS: usize = 16;
 const OVERLAPPING_PAIRS: usize = 12;
 /// Steps for the guesses of the first stage, for those that follow each new set in it, and for each other stage.
 const STEPS_TO_REACH: u64 = 48_000_000;
@@ -42,11 +46,10 @@ const LOWERING_ALLOWANCE: u64 = 256;
 /// How hard to search.
 #[derive(Clone, Copy)]
 pub enum Effort {
-    /// Reach every access, with at least this many sets if they can be found.
+    /// Reach every access, with at least this many sets if they can be found. Each is a whole launch, fit for a device.
     Accesses(usize),
-    Everything {
-        may_alias: bool,
-    },
+    /// Go through every stage. A launch that is too long for that is [sampled](Sample).
+    Everything { may_alias: bool },
 }
 
 /// What the search found.
@@ -80,7 +83,8 @@ pub fn invent_inputs(kernel: &Kernel, effort: Effort) -> Invented {
         usable: Vec::new(),
         first_problem: None,
     };
-    search.reach_accesses();
+    let first = search.first_guess(effort);
+    search.reach_accesses(first);
     if !search.usable.is_empty() {
         search.limit_runs();
         match effort {
@@ -91,6 +95,7 @@ pub fn invent_inputs(kernel: &Kernel, effort: Effort) -> Invented {
                 search.try_edges(search.usable[0].guess.clone());
                 search.meet_goals();
                 search.try_edges_on_every_size();
+                search.move_still_scalars();
                 if may_alias {
                     search.overlap_buffers();
                 }
@@ -118,9 +123,16 @@ struct Search<'k> {
 }
 
 impl<'k> Search<'k> {
-    fn reach_accesses(&mut self) {
+    fn first_guess(&mut self, effort: Effort) -> Guess<'k> {
+        let mut guess = Guess::first(self.kernel, &mut self.climber.random).with_planes(&self.climber.influence);
+        if matches!(effort, Effort::Everything { .. }) && self.climber.needs_a_sample(&guess) {
+            guess.sample = Some(Sample::ENDS);
+        }
+        guess
+    }
+
+    fn reach_accesses(&mut self, first: Guess<'k>) {
         self.climber.steps_left = STEPS_TO_REACH;
-        let first = Guess::first(self.kernel, &mut self.climber.random).with_planes(&self.climber.influence);
         let mut failures = 0;
         while failures < FAILURES && self.usable.len() < SETS_FOR_ACCESSES && self.climber.steps_left > 0 {
             let mut guess = match self.usable.last() {
@@ -245,6 +257,39 @@ impl<'k> Search<'k> {
         let steered = self.climber.steer(guess, &way, threads)?;
         let trial = self.climber.mend(steered, &[goal], SHORT_PATIENCE);
         self.keep(trial).then_some(())
+    }
+
+    /// An access that few sets reach may have seen a min only at zero, where adding it is the same as subtracting it.
+    fn move_still_scalars(&mut self) {
+        self.climber.steps_left = STEPS_FOR_A_STAGE / 2;
+        let most_sets = self.usable.len() + SETS_FOR_STILL_SCALARS;
+        for access in self.goals.accesses() {
+            for knob in access.knobs(self.kernel, &self.climber.influence) {
+                if self.usable.len() >= most_sets || self.climber.steps_left == 0 {
+                    return;
+                }
+                if matches!(knob, Knob::Scalar(_)) {
+                    self.move_if_still(knob, access);
+                }
+            }
+        }
+    }
+
+    fn move_if_still(&mut self, knob: Knob, access: Aim) {
+        let mut reaching = self.usable.iter().filter(|usable| access.is_met(&usable.run)).map(|usable| &usable.guess);
+        let Some(first) = reaching.next() else { return };
+        if reaching.any(|other| other.setting(knob) != first.setting(knob)) {
+            return;
+        }
+        let start = first.refilled(Contents::Plausible, &mut self.climber.random);
+        for amount in [-1.0, 1.0] {
+            let mut guess = start.clone();
+            guess.turn(knob, amount);
+            let trial = self.climber.mend(guess, &[access], 0);
+            if self.keep(trial) {
+                return;
+            }
+        }
     }
 
     fn overlap_buffers(&mut self) {
