@@ -1,9 +1,8 @@
-//! The cost model: how long code takes, and how much of it there is.
+//! The cost model: how long code takes.
 //!
-//! The simplifier extracts by it, `--stats` and the report show it, and the passes that copy code budget by it.
+//! The simplifier extracts by it, and `--stats` and the report show it.
 
-use rustc_hash::FxHashMap;
-use sylvite_ir::{Const, Kernel, Op, Region, Scalar, Schedule, Slot, Stmt, StmtId};
+use sylvite_ir::{Const, Kernel, Op, Region, Scalar, Stmt, StmtId};
 
 use crate::Costs;
 use crate::transform::trip_count;
@@ -115,74 +114,10 @@ pub fn executions(kernel: &Kernel, region: &Region, is_counted: &impl Fn(StmtId)
 }
 
 /// A count for one run of a statement's region, times its runs. It is capped, so that callers can add these up freely.
-fn repeated(kernel: &Kernel, id: StmtId, count: u64) -> u64 {
+pub(super) fn repeated(kernel: &Kernel, id: StmtId, count: u64) -> u64 {
     let runs = match &kernel[id] {
         Stmt::For(for_loop) => trip_count(kernel, for_loop).unwrap_or(ASSUMED_TRIPS),
         _ => 1,
     };
     count.saturating_mul(runs.into()).min(u32::MAX.into())
-}
-
-/// How many instructions lie inside each branch and loop, which is what a copy of it would add to the kernel.
-///
-/// An instruction is a statement or an operation. Operations count where the [`Schedule`] puts them, so those that a
-/// loop does not depend on are not part of it.
-///
-/// ```
-/// use sylvite_passes::analysis::CodeSize;
-///
-/// let kernel = &sylvite_passes::ir::parse("syl 1 kernel k(out: buffer<i32>, n: i32) {
-///     for i in range(0, 9) { out[i] = i + n * n }
-/// }")?[0];
-/// // The addition and the store.
-/// assert_eq!(CodeSize::of(kernel).inside(kernel.body().stmts[0]), 2);
-/// # Ok::<(), sylvite_passes::ir::Error>(())
-/// ```
-pub struct CodeSize {
-    inside: FxHashMap<StmtId, u64>,
-    executed: FxHashMap<StmtId, u64>,
-}
-
-impl CodeSize {
-    /// Measures a kernel.
-    pub fn of(kernel: &Kernel) -> CodeSize {
-        let mut sizes = CodeSize { inside: FxHashMap::default(), executed: FxHashMap::default() };
-        sizes.measure(kernel, kernel.body(), &Schedule::of(kernel));
-        sizes
-    }
-
-    /// The instructions in a statement's regions, at any depth.
-    pub fn inside(&self, stmt: StmtId) -> u64 {
-        self.inside.get(&stmt).copied().unwrap_or(0)
-    }
-
-    /// The instructions that a thread runs for a statement: those that lead up to it, those of every iteration, and
-    /// those of the longer arm.
-    pub fn executed(&self, stmt: StmtId) -> u64 {
-        self.executed[&stmt]
-    }
-
-    /// The same for some statements together.
-    pub fn executed_in(&self, stmts: &[StmtId]) -> u64 {
-        stmts.iter().map(|&id| self.executed(id)).fold(0, u64::saturating_add)
-    }
-
-    fn measure(&mut self, kernel: &Kernel, region: &Region, schedule: &Schedule) -> u64 {
-        let mut total = 0;
-        for &id in &region.stmts {
-            let (mut inside, mut longest_run) = (0, 0);
-            for (position, inner) in kernel[id].regions().into_iter().enumerate() {
-                let at_end = schedule.at(Slot::End(id, position)).len() as u64;
-                inside += self.measure(kernel, inner, schedule) + at_end;
-                longest_run = self.executed_in(&inner.stmts).saturating_add(at_end).max(longest_run);
-            }
-            if inside > 0 {
-                self.inside.insert(id, inside);
-            }
-            let own = schedule.at(Slot::Before(id)).len() as u64 + 1;
-            self.executed.insert(id, own + repeated(kernel, id, longest_run));
-            total += own + inside;
-        }
-        total
-    }
 }

@@ -17,6 +17,7 @@
 mod affine;
 mod affine_forms;
 mod aliasing;
+mod code_size;
 mod cost;
 mod dense_loads;
 mod dependence_graph;
@@ -33,7 +34,8 @@ mod uniformity;
 pub use affine::{Affine, Term};
 pub use affine_forms::AffineForms;
 pub use aliasing::{Address, AliasClass, Aliasing};
-pub use cost::{CodeSize, cost, executions};
+pub use code_size::CodeSize;
+pub use cost::{cost, executions};
 pub use dense_loads::{DenseLoads, dense_loads};
 pub use effects::{Access, Effects, accesses};
 pub use facts::Facts;

@@ -40,7 +40,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         aliasing: Aliasing::of(kernel, context.options()),
         facts: FactsInScope::of(kernel),
         uniformity: UniformityInfo::of(kernel),
-        sizes: CodeSize::of(kernel),
+        sizes: CodeSize::on_target(kernel, context.options()),
         tuning: &context.options().tuning,
         taken: FxHashSet::default(),
     };

@@ -40,7 +40,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     let tuning = &context.options().tuning;
     let planner = Planner { kernel, aliasing: Aliasing::of(kernel, context.options()), tuning };
-    let sizes = CodeSize::of(kernel);
+    let sizes = CodeSize::on_target(kernel, context.options());
     let fallbacks = fallback_stmts(kernel);
     let mut batches = FxHashMap::default();
     let mut room = u64::from(tuning.batch_max_growth());

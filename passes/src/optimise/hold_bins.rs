@@ -64,7 +64,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         }
     }
     if !histograms.is_empty() {
-        let (uniformity, sizes) = (UniformityInfo::of(kernel), CodeSize::of(kernel));
+        let (uniformity, sizes) = (UniformityInfo::of(kernel), CodeSize::on_target(kernel, options));
         let max_size = options.tuning.accumulators_max_size().into();
         histograms.retain(|&id, histogram| {
             let mut accesses_and_loop = histogram.planes_of_accesses.keys().chain([&id]);

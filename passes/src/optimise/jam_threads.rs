@@ -43,7 +43,13 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     }
     let uniformity = UniformityInfo::of(kernel);
     let has_typed_views = context.options().has_typed_views();
-    let planner = Planner { kernel, uniformity: &uniformity, sizes: CodeSize::of(kernel), tuning, has_typed_views };
+    let planner = Planner {
+        kernel,
+        uniformity: &uniformity,
+        sizes: CodeSize::on_target(kernel, context.options()),
+        tuning,
+        has_typed_views,
+    };
     let Some(plan) = planner.plan() else {
         let why = "no threads idle, and the kernel is large or updates a buffer in place";
         context.remarks().missed(kernel.span, format_args!("not jammed: {why}"));

@@ -41,7 +41,7 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
         kernel,
         feeds_index,
         hiding_accesses,
-        sizes: CodeSize::of(kernel),
+        sizes: CodeSize::on_target(kernel, context.options()),
         tuning,
         remarks: context.remarks(),
     };
