@@ -71,9 +71,11 @@ const STANDARD: &[(&dyn Pass, Level)] = &[
     (&double_results::DoubleResults, O0),
     (&swaps::Swaps, O0),
     (&signed_bits::SignedBits, O0),
+    (&bit_fields::BitFields, O0),
     (&overflows::Overflows, O0),
     (&opposed_comparisons::OpposedComparisons, O0),
     (&loaded_conditions::LoadedConditions, O0),
+    (&shuffled_stores::ShuffledStores, O0),
     (&equal_stores::EqualStores, O0),
     (&word_loads::WordLoads, O0),
 ];

@@ -54,10 +54,16 @@ pub enum Fault {
     SwapOfNegatedFloats,
     /// A bit field of a negated float is refused.
     BitFieldOfNegatedFloat,
+    /// A signed bit field that is shifted right by its own width is taken for zero.
+    ShiftOfSignedField,
+    /// Masks and shifts are merged into bit-field instructions that give other bits.
+    MergesBitFieldsWrongly,
     /// Instructions that take a double and give 32 bits crash or are folded wrongly.
     DoubleResults,
     /// A store by every thread to one element is refused as a race, although the values are equal.
     RefusesEqualStores,
+    /// Stores to neighbouring elements of a shared array are refused in some orders.
+    ShuffledSharedStores,
     /// A barrier is refused unless its control visibly is uniform, and nothing that is loaded looks so.
     DistrustsLoadedConditions,
 }
@@ -71,8 +77,11 @@ impl Fault {
             Fault::AssumesNoOverflow => COMPILED_BY_FXC,
             Fault::SwapOfNegatedFloats => COMPILED_BY_FXC,
             Fault::BitFieldOfNegatedFloat => COMPILED_BY_FXC,
+            Fault::ShiftOfSignedField => COMPILED_BY_FXC,
+            Fault::MergesBitFieldsWrongly => COMPILED_BY_FXC,
             Fault::DoubleResults => COMPILED_BY_FXC,
             Fault::RefusesEqualStores => COMPILED_BY_FXC,
+            Fault::ShuffledSharedStores => COMPILED_BY_FXC,
             Fault::DistrustsLoadedConditions => COMPILED_BY_FXC,
         }
     }

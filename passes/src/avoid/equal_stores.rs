@@ -7,6 +7,7 @@ use sylvite_ir::{
     eval,
 };
 
+use super::opaque_zero;
 use crate::analysis::{Access, accesses};
 use crate::transform::StmtRewrite;
 use crate::{Context, Fault, pass};
@@ -234,9 +235,9 @@ impl StmtRewrite for Hiding {
                 sum_of_ids = sum_of_ids + builder.thread_id(axis);
             }
         }
-        let opaque_zero = sum_of_ids + !sum_of_ids + 1;
+        let zero = opaque_zero(sum_of_ids);
         let mut new_place = rewriter.place(place);
-        new_place.coordinates[0] = (rewriter.value(place.index()) + opaque_zero).value();
+        new_place.coordinates[0] = (rewriter.value(place.index()) + zero).value();
         builder.store(new_place, rewriter.value(*value));
     }
 }

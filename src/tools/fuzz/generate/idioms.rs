@@ -205,6 +205,27 @@ impl<'b> Generator<'b> {
         self.pool.extend([a.lt(b).select(a, b), self.dice.pick(&[a.lt(b), b.lt(a), a.le(b)]).select(b, a)]);
     }
 
+    /// Each thread fills its row of a shared array in some order, as an unrolled transpose does.
+    pub fn shuffled_row(&mut self) {
+        if self.b.kernel().memories().count() >= ENOUGH_MEMORIES {
+            return self.load();
+        }
+        let (b, dice) = (self.b, self.dice);
+        let length = 4 + dice.below(3);
+        let array = self.declare(Space::Shared, Some(self.scalar()), length, Access::Own);
+        self.arrays.pop();
+        let ty = self.access_type(array);
+        let mut unwritten: Vec<u32> = (0..length).collect();
+        while !unwritten.is_empty() {
+            let slot = unwritten.swap_remove(dice.below(unwritten.len() as u32) as usize);
+            b.store(self.own_place(array, ty, b.int(Scalar::I32, slot)), self.value(ty, 0));
+            if dice.one_in(4) {
+                self.load_from(array);
+            }
+        }
+        self.load_from(array);
+    }
+
     pub fn combine(&self, total: Expr<'b>, next: Expr<'b>) -> Expr<'b> {
         self.apply(self.dice.pick(&[Op::Add, Op::Add, Op::Add, Op::Sub, Op::Max]), total.ty(), vec![total, next])
     }

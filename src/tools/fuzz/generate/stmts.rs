@@ -28,6 +28,7 @@ impl<'b> Generator<'b> {
             21 => self.guarded_value(),
             22 if self.converged => self.b.barrier(self.fence()),
             23 => self.twin_arms(),
+            24 if is_small_block && self.dice.one_in(2) => self.shuffled_row(),
             24 => self.sorted_pair(),
             25 => self.channel_choice(),
             26 if self.converged && self.dice.one_in(2) => self.relay(),
@@ -57,7 +58,7 @@ impl<'b> Generator<'b> {
         }
     }
 
-    fn load_from(&mut self, array: Array) {
+    pub fn load_from(&mut self, array: Array) {
         let ty = self.access_type(array).lanes(self.lane_count());
         let place = self.maybe_predicated(self.place(array, ty), ty);
         let result = self.b.var(ty);
