@@ -1,5 +1,7 @@
+use std::cell::Cell;
+
 use rustc_hash::FxHashMap;
-use sylvite_ir::{Axis, Kernel, Node, Op, Result, Scalar, Value, ValueMap};
+use sylvite_ir::{Axis, Expr, Kernel, Node, Op, Result, Rewrite, Rewriter, Scalar, Site, Size, Value, ValueMap};
 
 use super::opaque_zero;
 use crate::analysis::Facts;
@@ -50,13 +52,33 @@ fn run(kernel: &Kernel, context: &mut Context) -> Result<Option<Kernel>> {
     if misleading.is_empty() {
         return Ok(None);
     }
-    let rewritten = kernel.rewrite_ops(|site| {
-        let misleads = misleading.get(&site.old)?;
-        let zero = opaque_zero(site.operands[0].builder().block_id(Axis::X)).cast(site.ty.scalar);
-        let hide = |side: usize| if misleads[side] { site.operands[side] + zero } else { site.operands[side] };
-        Some(hide(0).binary(site.op, hide(1)))
-    });
-    rewritten.map(Some)
+    kernel.rewrite(&Hiding { misleading, has_copied_sizes: Cell::new(false) }).map(Some)
+}
+
+struct Hiding {
+    /// For each operation, which of its two operands get the zero.
+    misleading: FxHashMap<Value, [bool; 2]>,
+    has_copied_sizes: Cell<bool>,
+}
+
+impl Rewrite for Hiding {
+    /// The size of an allocation stays as it is. The host computes it, and has no block.
+    fn begin(&self, rewriter: &Rewriter) {
+        for (id, memory) in rewriter.old.memories() {
+            if let Size::Dynamic(size) = memory.size {
+                let size = rewriter.scoped(|| rewriter.value(size));
+                rewriter.new.edit_memory(id, |memory| memory.size = Size::Dynamic(size.value()));
+            }
+        }
+        self.has_copied_sizes.set(true);
+    }
+
+    fn op<'b>(&self, site: Site<'_, 'b>) -> Option<Expr<'b>> {
+        let misleads = self.misleading.get(&site.old).filter(|_| self.has_copied_sizes.get())?;
+        let zero = opaque_zero(site.rewriter.new.block_id(Axis::X)).cast(site.ty.scalar);
+        let operand = |side: usize| if misleads[side] { site.operands[side] + zero } else { site.operands[side] };
+        Some(operand(0).binary(site.op, operand(1)))
+    }
 }
 
 /// An `&`, `|` or `>>` of words. FXC gets those with a constant operand right.

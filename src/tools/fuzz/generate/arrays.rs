@@ -136,7 +136,11 @@ impl<'b> Generator<'b> {
         };
         let name = format!("{stem}{}", b.kernel().memories().count());
         let size = match space {
-            Space::Shared if dice.one_in(6) => Size::Dynamic(self.argument(format!("{name}_size"), length).value()),
+            Space::Shared if dice.one_in(6) => {
+                // No pass may make a size depend on more than the arguments, whatever operations it has.
+                let size = self.argument(format!("{name}_size"), length);
+                Size::Dynamic(dice.pick(&[size, size, size | (size & (size * 2))]).value())
+            }
             // With a word for each element this would not fit, so it has to be packed.
             Space::Shared
                 if b.kernel().memories().count() == 1 && element.is_some_and(|ty| ty.bits() < 32) && dice.one_in(6) =>
