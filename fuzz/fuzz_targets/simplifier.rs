@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     (options.costs.multiply, options.costs.cast) = (u32::from(multiply % 16), u32::from(cast % 4));
 
     let validator = Validator::on(&case.kernel, case.inputs.clone()).expect("generated kernels are defined");
-    let pipeline = registry.pipeline(["scalarize", "predicates", "simplify"]).expect("these passes exist");
+    let pipeline = registry.pipeline(["scalarize", "predicates", "lanes", "simplify"]).expect("these passes exist");
     if let Err(error) = pipeline.run(case.kernel.clone(), &mut Context::new(&options), |step| validator.check(step)) {
         panic!("{error}\n{case}");
     }
