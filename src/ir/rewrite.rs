@@ -117,8 +117,8 @@ pub struct Rewriter<'b> {
     pub new: &'b Builder,
     rewrite: &'b dyn Rewrite,
     values: RefCell<ValueMap<Option<Value>>>,
-    /// The old values in the order they were mapped, so that a scope can forget its own.
-    log: RefCell<Vec<Value>>,
+    /// The old values in the order they were mapped, each with what it stood for until then, so that a scope can undo its own.
+    log: RefCell<Vec<(Value, Option<Value>)>>,
 }
 
 impl<'b> Rewriter<'b> {
@@ -169,8 +169,8 @@ impl<'b> Rewriter<'b> {
         if let Some(name) = &self.old.labels[old].name {
             new.named(name.clone());
         }
-        self.values.borrow_mut()[old] = Some(new.value);
-        self.log.borrow_mut().push(old);
+        let previous = self.values.borrow_mut()[old].replace(new.value);
+        self.log.borrow_mut().push((old, previous));
     }
 
     /// Binds each old value to the new one at its position.
@@ -188,11 +188,12 @@ impl<'b> Rewriter<'b> {
     }
 
     /// Runs `inside`, then forgets what it bound and rewrote, so that the same code can be rewritten again differently.
+    /// A value that it bound anew stands for what it did before.
     pub fn scoped<T>(&self, inside: impl FnOnce() -> T) -> T {
         let mark = self.log.borrow().len();
         let result = inside();
-        for old in self.log.borrow_mut().drain(mark..) {
-            self.values.borrow_mut()[old] = None;
+        for (old, previous) in self.log.borrow_mut().drain(mark..).rev() {
+            self.values.borrow_mut()[old] = previous;
         }
         result
     }

@@ -121,16 +121,12 @@ impl<'k> AffineForms<'k> {
         }
     }
 
-    fn is_word(&self, value: Value) -> bool {
-        let ty = self.kernel.ty(value);
-        !ty.is_vector() && matches!(ty.scalar, Scalar::I32 | Scalar::U32)
-    }
-
     /// The operation and operands of a value that can be taken apart.
     fn arithmetic_of(&self, value: Value) -> Option<(Op, &'k [Value])> {
         let (op, operands) = self.kernel.op(value)?;
         let is_ring_operation = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Cast | Op::Reinterpret);
-        (is_ring_operation && self.is_word(value) && self.is_word(operands[0])).then_some((op, operands))
+        (is_ring_operation && is_word(self.kernel, value) && is_word(self.kernel, operands[0]))
+            .then_some((op, operands))
     }
 
     /// The form of a value whose operands have theirs.
@@ -143,7 +139,7 @@ impl<'k> AffineForms<'k> {
 
     fn expand(&self, value: Value) -> Option<Affine> {
         let Some((op, operands)) = self.arithmetic_of(value) else {
-            let number = self.kernel.as_int(value).filter(|_| self.is_word(value))?;
+            let number = self.kernel.as_int(value).filter(|_| is_word(self.kernel, value))?;
             return Some(Affine::from(number as i32));
         };
         let left = self.forms[operands[0]].get()?;
@@ -157,6 +153,12 @@ impl<'k> AffineForms<'k> {
             _ => left.clone(),
         })
     }
+}
+
+/// Whether a value is one 32-bit integer.
+pub(crate) fn is_word(kernel: &Kernel, value: Value) -> bool {
+    let ty = kernel.ty(value);
+    !ty.is_vector() && matches!(ty.scalar, Scalar::I32 | Scalar::U32)
 }
 
 fn is_within_limits(form: &Affine) -> bool {

@@ -33,6 +33,7 @@ mod uniformity;
 
 pub use affine::{Affine, Term};
 pub use affine_forms::AffineForms;
+pub(crate) use affine_forms::is_word;
 pub use aliasing::{Address, AliasClass, Aliasing};
 pub use code_size::CodeSize;
 pub use cost::{cost, executions};

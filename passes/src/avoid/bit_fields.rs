@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use sylvite_ir::{Axis, Expr, Kernel, Node, Op, Result, Rewrite, Rewriter, Scalar, Site, Size, Value, ValueMap};
 
 use super::opaque_zero;
-use crate::analysis::Facts;
+use crate::analysis::{Facts, is_word};
 use crate::{Context, Fault, pass};
 
 pass! {
@@ -149,8 +149,4 @@ fn word_op(kernel: &Kernel, mut value: Value) -> Option<(Op, &[Value])> {
             other => return Some(other),
         }
     }
-}
-
-fn is_word(kernel: &Kernel, value: Value) -> bool {
-    matches!(kernel.ty(value).scalar, Scalar::I32 | Scalar::U32)
 }

@@ -84,18 +84,15 @@ impl StmtRewrite for Broadcasting {
                 rewriter.copy_with(id, |body| self.body_that_agrees(rewriter, body, carried.len()))
             }
             _ => {
-                let mut loaded = deciding_values(stmt);
-                loaded.retain(|&value| self.uniformity.depends_on_memory(value));
-                let mut own_values = Vec::new();
+                // Inside the statement and after it, the old values stand for what they did before.
                 let results = rewriter.scoped(|| {
-                    own_values = rewriter.values(&loaded);
-                    let agreed = self.broadcast(rewriter.new, &own_values);
+                    let mut loaded = deciding_values(stmt);
+                    loaded.retain(|&value| self.uniformity.depends_on_memory(value));
+                    let agreed = self.broadcast(rewriter.new, &rewriter.values(&loaded));
                     rewriter.bind_all(&loaded, &agreed);
                     self.copy(rewriter, id);
                     rewriter.values(stmt.results())
                 });
-                // The scope has forgotten these, and a variable among them cannot be computed again.
-                rewriter.bind_all(&loaded, &own_values);
                 rewriter.bind_all(stmt.results(), &results);
             }
         }
